@@ -1,0 +1,87 @@
+package gateway
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config holds a gateway's settings. Start from DefaultConfig; the zero value
+// is not valid. Each `setting` tag is the key in configs/lastword.yaml, which
+// explains it; ",size" marks a count of bytes and ",secret" a value that must
+// not be shown.
+type Config struct {
+	// Store is a Redis URL, or empty for the embedded store in DataDir.
+	Store     string `setting:"store,secret"`
+	KeyPrefix string `setting:"key_prefix"`
+	DataDir   string `setting:"data_dir"`
+
+	APIKeys []string `setting:"api_keys,secret"`
+	// JWTSecrets verify HS256 tokens; the first also signs minted ones.
+	JWTSecrets       []string      `setting:"jwt_secrets,secret"`
+	JWTPublicKeyFile string        `setting:"jwt_public_key_file"`
+	JWKSURL          string        `setting:"jwks_url"`
+	JWTIssuer        string        `setting:"jwt_issuer"`
+	JWTAudience      string        `setting:"jwt_audience"`
+	TokenTTL         time.Duration `setting:"token_ttl"`
+	RotationGrace    time.Duration `setting:"rotation_grace"`
+	AllowedOrigins   []string      `setting:"allowed_origins"`
+
+	Budget       int           `setting:"budget,size"`
+	Heartbeat    time.Duration `setting:"heartbeat"`
+	WriteTimeout time.Duration `setting:"write_timeout"`
+	AuthTimeout  time.Duration `setting:"auth_timeout"`
+	// BodyTimeout is how long a request body other than a stream may stall.
+	BodyTimeout time.Duration `setting:"body_timeout"`
+
+	RetainBytes     int           `setting:"retain_bytes,size"`
+	RetainOwedBytes int           `setting:"retain_owed_bytes,size"`
+	SessionTTL      time.Duration `setting:"session_ttl"`
+	InlineBytes     int           `setting:"inline_bytes,size"`
+
+	MaxEventBytes        int `setting:"max_event_bytes,size"`
+	MaxBodyBytes         int `setting:"max_body_bytes,size"`
+	MaxFrameBytes        int `setting:"max_frame_bytes,size"`
+	MaxJSONDepth         int `setting:"max_json_depth"`
+	MaxSubscriptions     int `setting:"max_subscriptions"`
+	MaxSocketsPerSubject int `setting:"max_sockets_per_subject"`
+	MaxCommandsPerSecond int `setting:"max_commands_per_second"`
+	MaxPendingJobs       int `setting:"max_pending_jobs"`
+	MaxRetryKeys         int `setting:"max_retry_keys"`
+
+	// Version is the build's name in /metrics and GET /v1/node.
+	Version string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// DefaultConfig returns every default. The caller still supplies APIKeys,
+// JWTSecrets, and either Store or DataDir.
+func DefaultConfig() Config {
+	const kib, mib = 1 << 10, 1 << 20
+	return Config{
+		KeyPrefix:     "lastword",
+		TokenTTL:      time.Hour,
+		RotationGrace: 30 * time.Second,
+
+		Budget:       mib,
+		Heartbeat:    15 * time.Second,
+		WriteTimeout: time.Minute,
+		AuthTimeout:  10 * time.Second,
+		BodyTimeout:  30 * time.Second,
+
+		RetainBytes:     64 * mib,
+		RetainOwedBytes: 64 * mib,
+		SessionTTL:      168 * time.Hour,
+		InlineBytes:     256 * kib,
+
+		MaxEventBytes:        32 * mib,
+		MaxBodyBytes:         64 * mib,
+		MaxFrameBytes:        4 * mib,
+		MaxJSONDepth:         128,
+		MaxSubscriptions:     1000,
+		MaxSocketsPerSubject: 10000,
+		MaxCommandsPerSecond: 100,
+		MaxPendingJobs:       10000,
+		MaxRetryKeys:         1024,
+	}
+}
