@@ -1,0 +1,129 @@
+// Package auth decides who a caller is and what it may do. It checks API keys
+// and JWTs, mints tokens, and keeps each subject's generation, which a rotation
+// raises to retire the subject's older tokens on every node.
+package auth
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+)
+
+const minSecretBytes = 32
+
+// Config names what credentials are checked against.
+type Config struct {
+	// APIKeys may do everything. Secrets verify HS256 tokens, and the first
+	// signs minted ones. Both need one entry or more, of at least 32 bytes.
+	APIKeys, Secrets []string
+	// PublicKeyFile (PEM) and JWKSURL verify RS256, ES256 and EdDSA tokens.
+	// Either needs Issuer and Audience.
+	PublicKeyFile, JWKSURL, Issuer, Audience string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// Store keeps small values shared by all nodes. Its errors reach the
+// Authority's callers unchanged.
+type Store interface {
+	// Values returns one value for each name, nil where there is none.
+	Values(ctx context.Context, names []string) ([][]byte, error)
+	// Swap stores next if the value is still old, and tells every node the name.
+	Swap(ctx context.Context, name string, old, next []byte) (bool, error)
+	// Now reads the store's clock.
+	Now() time.Time
+}
+
+// Authority checks and issues credentials. It is safe for concurrent use.
+type Authority struct {
+	store      Store
+	keyDigests [][sha256.Size]byte
+	verifier   *verifier
+}
+
+// New validates cfg and fetches its JWKS, if it names one. ctx bounds that
+// fetch only; call Close when done.
+func New(ctx context.Context, cfg Config, store Store) (*Authority, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if err := errors.Join(
+		checkSecrets("LASTWORD_API_KEYS", cfg.APIKeys),
+		checkSecrets("LASTWORD_JWT_SECRETS", cfg.Secrets),
+	); err != nil {
+		return nil, err
+	}
+	verifier, err := newVerifier(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	a := &Authority{store: store, verifier: verifier}
+	for _, key := range cfg.APIKeys {
+		a.keyDigests = append(a.keyDigests, sha256.Sum256([]byte(key)))
+	}
+	return a, nil
+}
+
+func checkSecrets(setting string, secrets []string) error {
+	const remedy = "make one with `openssl rand -hex 32`"
+	if len(secrets) == 0 {
+		return fmt.Errorf("%s is not set; %s", setting, remedy)
+	}
+	for i, secret := range secrets {
+		if len(secret) < minSecretBytes {
+			return fmt.Errorf("%s: entry %d has %d bytes and needs %d or more; %s", setting, i+1, len(secret), minSecretBytes, remedy)
+		}
+	}
+	return nil
+}
+
+// Close stops refreshing the JWKS.
+func (a *Authority) Close() {
+	if a.verifier.jwks != nil {
+		a.verifier.jwks.close()
+	}
+}
+
+// Authenticate checks an API key or a JWT. A key costs no store read, and a JWT
+// one. The refusals are unauthorized, token_expired and token_stale; an outage
+// of the store or the JWKS is unavailable, never one of those.
+func (a *Authority) Authenticate(ctx context.Context, credential string) (*Identity, error) {
+	if credential == "" {
+		return nil, problem.New(problem.Unauthorized, "no credential was sent; send an API key or a token")
+	}
+	if a.isAPIKey(credential) {
+		return &Identity{Subject: "api-key", Sessions: []string{everySession}, APIKey: true, scope: everyScope}, nil
+	}
+	payload, err := a.verifier.verify(ctx, credential)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := readClaims(payload)
+	if err != nil {
+		return nil, problem.New(problem.Unauthorized, "the token is refused: %v", err)
+	}
+	_, rotation, err := a.rotation(ctx, claims.subject)
+	if err != nil {
+		return nil, err
+	}
+	if !claims.current(rotation) {
+		return nil, problem.New(problem.TokenStale, "the token is from before its subject was rotated; get a new one")
+	}
+	return claims.identity(rotation), nil
+}
+
+// isAPIKey compares digests, so that its time reveals neither a key's bytes nor
+// its length.
+func (a *Authority) isAPIKey(credential string) bool {
+	digest := sha256.Sum256([]byte(credential))
+	matches := 0
+	for i := range a.keyDigests {
+		matches |= subtle.ConstantTimeCompare(digest[:], a.keyDigests[i][:])
+	}
+	return matches == 1
+}

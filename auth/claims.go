@@ -1,0 +1,110 @@
+package auth
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// maxClockLead is how far an issuer's clock may run ahead. A token dated later
+// than that could outlast rotations that are still to come.
+const maxClockLead = 5 * time.Minute
+
+// claims is what a verified token says.
+type claims struct {
+	subject   string
+	sessions  []string
+	scope     Scope
+	expiresAt time.Time
+	// issuedMillis is zero without an iat.
+	issuedMillis float64
+	gen          int64
+	hasGen       bool
+}
+
+// readClaims refuses a claim of the wrong type, which must never fall back to
+// its default.
+func readClaims(payload jwt.MapClaims) (c claims, err error) {
+	c.subject, _ = payload["sub"].(string)
+	if err := checkSubject(c.subject); err != nil {
+		return c, err
+	}
+	if c.sessions, err = readSessions(payload["sessions"]); err != nil {
+		return c, err
+	}
+	if c.scope, err = readScope(payload); err != nil {
+		return c, err
+	}
+	if !mayAdminister(c.sessions) {
+		c.scope &^= Admin
+	}
+	exp, err := payload.GetExpirationTime()
+	if err != nil || exp == nil {
+		return c, errors.New(`"exp" must be a time in Unix seconds`)
+	}
+	c.expiresAt = exp.Time
+
+	if value, ok := payload["iat"]; ok {
+		number, _ := value.(json.Number)
+		seconds, err := number.Float64()
+		if err != nil || seconds > float64(time.Now().Add(maxClockLead).Unix()) {
+			return c, errors.New(`"iat" must be a past time in Unix seconds`)
+		}
+		c.issuedMillis = seconds * 1000
+	}
+	if value, ok := payload["gen"]; ok {
+		number, _ := value.(json.Number)
+		if c.gen, err = number.Int64(); err != nil {
+			return c, errors.New(`"gen" must be a whole number`)
+		}
+		c.hasGen = true
+	}
+	return c, nil
+}
+
+func readSessions(claim any) ([]string, error) {
+	entries, ok := claim.([]any)
+	sessions := make([]string, len(entries))
+	for i := 0; ok && i < len(entries); i++ {
+		sessions[i], ok = entries[i].(string)
+	}
+	if !ok {
+		return nil, errors.New(`"sessions" must be a list of strings, such as ["acme:*"]`)
+	}
+	return sessions, checkSessions(sessions)
+}
+
+// readScope skips names that it does not know, since an identity provider adds
+// its own, such as "openid".
+func readScope(payload jwt.MapClaims) (Scope, error) {
+	claim, present := payload["scope"]
+	if !present {
+		return defaultScope, nil
+	}
+	text, ok := claim.(string)
+	if !ok {
+		return 0, errors.New(`"scope" must be a string, such as "read send"`)
+	}
+	scope, _ := parseScope(text)
+	return scope, nil
+}
+
+func (c claims) current(r Rotation) bool {
+	if c.hasGen {
+		return c.gen >= r.Generation
+	}
+	return r.Generation == 0 || c.issuedMillis > float64(r.At.UnixMilli())
+}
+
+func (c claims) identity(r Rotation) *Identity {
+	return &Identity{
+		Subject:    c.subject,
+		Sessions:   c.sessions,
+		Generation: r.Generation,
+		ExpiresAt:  c.expiresAt,
+		scope:      c.scope,
+		claimed:    c.gen,
+	}
+}

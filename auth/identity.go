@@ -1,0 +1,148 @@
+package auth
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/sessionid"
+)
+
+// Scope is a set of things that a caller may do. No scope implies another.
+type Scope uint8
+
+// The scopes, in the order of scopeNames.
+const (
+	Read Scope = 1 << iota
+	Send
+	Publish
+	Admin
+
+	defaultScope = Read | Send
+	everyScope   = Read | Send | Publish | Admin
+)
+
+var scopeNames = []string{"read", "send", "publish", "admin"}
+
+const (
+	everySession    = "*"
+	maxSubjectBytes = 256
+)
+
+// String lists the scope's names with spaces between them.
+func (s Scope) String() string {
+	var names []string
+	for i, name := range scopeNames {
+		if s&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+func parseScope(text string) (scope Scope, unknown []string) {
+	for name := range strings.FieldsSeq(text) {
+		if i := slices.Index(scopeNames, name); i >= 0 {
+			scope |= 1 << i
+		} else {
+			unknown = append(unknown, name)
+		}
+	}
+	return scope, unknown
+}
+
+// Identity is an authenticated caller. Treat it as read-only.
+type Identity struct {
+	Subject string
+	// Sessions holds ids, "*", and prefixes that end in ":*".
+	Sessions []string
+	// Generation is the subject's at the time of authentication.
+	Generation int64
+	// ExpiresAt is zero for an API key.
+	ExpiresAt time.Time
+	APIKey    bool
+
+	scope Scope
+	// claimed is the token's own gen, which may be ahead of Generation.
+	claimed int64
+}
+
+// Has reports whether the caller holds all of scope.
+func (id *Identity) Has(scope Scope) bool { return id.scope&scope == scope }
+
+// Scope lists the caller's scopes with spaces between them.
+func (id *Identity) Scope() string { return id.scope.String() }
+
+// Covers reports whether the caller's grant includes session.
+func (id *Identity) Covers(session string) bool {
+	for _, pattern := range id.Sessions {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		if pattern == session || wild && strings.HasPrefix(session, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+// Allow refuses with forbidden unless the caller has scope and covers session.
+func (id *Identity) Allow(scope Scope, session string) error {
+	switch {
+	case id.Has(scope) && id.Covers(session):
+		return nil
+	case id.Has(scope):
+		return problem.New(problem.Forbidden, "the token does not cover session %q; get one whose sessions include it", session)
+	case scope&Admin != 0:
+		return problem.New(problem.Forbidden, `this needs an API key, or a token with scope "admin" and sessions ["*"]`)
+	default:
+		return problem.New(problem.Forbidden, "this needs scope %q, and the token has %q", scope, id.scope)
+	}
+}
+
+// Superseded reports whether r, the subject's latest rotation, has retired the
+// caller's token. An API key is never superseded.
+func (id *Identity) Superseded(r Rotation) bool { return id.retiredBy(r.Generation) }
+
+// Deadline is when a superseded caller's subscriptions must end. It is earlier
+// than r.GraceEnds if a rotation before r retired the token with less grace.
+func (id *Identity) Deadline(r Rotation) time.Time {
+	for _, earlier := range r.earlier {
+		if id.retiredBy(earlier.Generation) {
+			return time.UnixMilli(earlier.GraceEnds)
+		}
+	}
+	return r.GraceEnds
+}
+
+func (id *Identity) retiredBy(generation int64) bool {
+	return !id.APIKey && max(id.Generation, id.claimed) < generation
+}
+
+func checkSubject(subject string) error {
+	if subject == "" || len(subject) > maxSubjectBytes || !utf8.ValidString(subject) || strings.ContainsFunc(subject, unicode.IsControl) {
+		return fmt.Errorf(`"sub" must be text of 1 to %d bytes with no control characters`, maxSubjectBytes)
+	}
+	return nil
+}
+
+func checkSessions(patterns []string) error {
+	for i, pattern := range patterns {
+		if pattern == everySession {
+			continue
+		}
+		if strings.HasSuffix(pattern, ":*") {
+			pattern = strings.TrimSuffix(pattern, "*")
+		}
+		if err := sessionid.Check(pattern); err != nil {
+			return fmt.Errorf(`entry %d of "sessions" is not an id, "*", or a prefix that ends in ":*" (%w)`, i+1, err)
+		}
+	}
+	return nil
+}
+
+// mayAdminister holds the rule that admin, which reaches every session and
+// subject, goes only with a grant of every session.
+func mayAdminister(sessions []string) bool { return slices.Contains(sessions, everySession) }

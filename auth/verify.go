@@ -1,0 +1,157 @@
+package auth
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+)
+
+// verifier checks a JWT's signature, times, issuer and audience.
+type verifier struct {
+	parser     *jwt.Parser
+	secrets    jwt.VerificationKeySet
+	publicKeys jwt.VerificationKeySet
+	jwks       *keySet
+	// parties maps "iss" and "aud" to their values, where configured.
+	parties map[string]string
+}
+
+func newVerifier(ctx context.Context, cfg Config) (_ *verifier, err error) {
+	v := &verifier{parties: map[string]string{}}
+	for _, secret := range cfg.Secrets {
+		v.secrets.Keys = append(v.secrets.Keys, []byte(secret))
+	}
+	for name, value := range map[string]string{"iss": cfg.Issuer, "aud": cfg.Audience} {
+		if value != "" {
+			v.parties[name] = value
+		}
+	}
+	methods := []string{"HS256"}
+	if cfg.PublicKeyFile != "" || cfg.JWKSURL != "" {
+		if cfg.Issuer == "" || cfg.Audience == "" {
+			return nil, errors.New("LASTWORD_JWT_PUBLIC_KEY_FILE and LASTWORD_JWKS_URL need both LASTWORD_JWT_ISSUER and " +
+				"LASTWORD_JWT_AUDIENCE, or tokens meant for other services would be accepted")
+		}
+		methods = append(methods, "RS256", "ES256", "EdDSA")
+	}
+	v.parser = jwt.NewParser(jwt.WithValidMethods(methods), jwt.WithExpirationRequired(), jwt.WithJSONNumber())
+
+	if cfg.PublicKeyFile != "" {
+		if v.publicKeys.Keys, err = readPublicKeys(cfg.PublicKeyFile); err != nil {
+			return nil, fmt.Errorf("LASTWORD_JWT_PUBLIC_KEY_FILE: %w", err)
+		}
+	}
+	if cfg.JWKSURL != "" {
+		if v.jwks, err = openKeySet(ctx, cfg.JWKSURL, cfg.Logger); err != nil {
+			return nil, fmt.Errorf("LASTWORD_JWKS_URL: %w", err)
+		}
+	}
+	return v, nil
+}
+
+func (v *verifier) verify(ctx context.Context, credential string) (jwt.MapClaims, error) {
+	payload := jwt.MapClaims{}
+	token, err := v.parser.ParseWithClaims(credential, payload, v.localKeys)
+	shared := token != nil && token.Method == jwt.SigningMethodHS256
+	if v.jwks != nil && !shared && isUnverified(err) {
+		_, err = v.parser.ParseWithClaims(credential, payload, v.jwks.keyfunc(ctx))
+	}
+	if err != nil {
+		return nil, refusal(err)
+	}
+	// Next to an identity provider, iss and aud describe that provider, so a
+	// token signed with the gateway's own secret may leave them out.
+	optional := shared && (v.jwks != nil || len(v.publicKeys.Keys) > 0)
+	for name, want := range v.parties {
+		claim, present := payload[name]
+		if !names(claim, want) && (present || !optional) {
+			return nil, problem.New(problem.Unauthorized, "the token's %q is missing, or not the one that this gateway accepts", name)
+		}
+	}
+	return payload, nil
+}
+
+// localKeys never offers a public key to HS256, which would use it as a secret.
+func (v *verifier) localKeys(token *jwt.Token) (any, error) {
+	if token.Method == jwt.SigningMethodHS256 {
+		return v.secrets, nil
+	}
+	return v.publicKeys, nil
+}
+
+// names reports whether claim is want, or a list that holds it.
+func names(claim any, want string) bool {
+	list, _ := claim.([]any)
+	return claim == want || slices.Contains(list, any(want))
+}
+
+func isUnverified(err error) bool {
+	return errors.Is(err, jwt.ErrTokenSignatureInvalid) || errors.Is(err, jwt.ErrTokenUnverifiable)
+}
+
+// refusal words the parser's error, leaving out any text from the credential.
+func refusal(err error) error {
+	if outage, ok := errors.AsType[*problem.Error](err); ok {
+		return outage
+	}
+	switch {
+	case isUnverified(err):
+		return problem.New(problem.Unauthorized, "the token is not signed by a key and method that this gateway accepts")
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return problem.New(problem.TokenExpired, "the token has expired; get a new one")
+	case errors.Is(err, jwt.ErrTokenNotValidYet):
+		return problem.New(problem.Unauthorized, `the token's "nbf" is in the future; check its issuer's clock`)
+	case errors.Is(err, jwt.ErrTokenInvalidClaims):
+		return problem.New(problem.Unauthorized, `the token needs an "exp", and its times must be numbers of Unix seconds`)
+	default:
+		return problem.New(problem.Unauthorized, "the credential is neither an API key of this gateway nor a JWT")
+	}
+}
+
+// readPublicKeys takes every key in a PEM file, so that an old and a new one can
+// be listed together.
+func readPublicKeys(path string) ([]jwt.VerificationKey, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var keys []jwt.VerificationKey
+	rest := []byte(strings.TrimPrefix(string(text), "\uFEFF"))
+	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+		key, err := parsePublicKey(block)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		keys = append(keys, key)
+	}
+	if len(keys) == 0 {
+		return nil, fmt.Errorf("%s holds no PEM block, such as -----BEGIN PUBLIC KEY-----", path)
+	}
+	return keys, nil
+}
+
+func parsePublicKey(block *pem.Block) (any, error) {
+	switch block.Type {
+	case "PUBLIC KEY":
+		return x509.ParsePKIXPublicKey(block.Bytes)
+	case "RSA PUBLIC KEY":
+		return x509.ParsePKCS1PublicKey(block.Bytes)
+	case "CERTIFICATE":
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		return certificate.PublicKey, nil
+	default:
+		return nil, fmt.Errorf("it holds a %s; give a public key or a certificate (`openssl pkey -pubout` makes one)", block.Type)
+	}
+}
