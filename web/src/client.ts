@@ -1,0 +1,138 @@
+import { asError, callApp, isBadToken, LastwordError } from "./errors.ts";
+import { postJson, request, retry, sessionPath } from "./http.ts";
+import { defaultTiming, type Lifecycle, type Phase, type Timing } from "./lifecycle.ts";
+import { createSessions, type Session, type SubscribeOptions } from "./session.ts";
+import { createSocket, type Socket } from "./socket.ts";
+import { createStream } from "./sse.ts";
+import type { Context, Subscriber } from "./transport.ts";
+
+export interface ClientOptions {
+  /** The gateway's base URL. It may have a path, and in a browser it may be relative to the page. */
+  url: string | URL;
+  /** Called for each connection attempt, and whenever the gateway wants a newer token. */
+  getToken(): string | Promise<string>;
+  /** `websocket` (the default) shares one socket among all sessions; `sse` makes one request for each. */
+  transport?: "websocket" | "sse";
+  timing?: Partial<Timing>;
+  /** Stand-ins for the globals. */
+  fetch?: typeof fetch;
+  WebSocket?: typeof WebSocket;
+}
+
+export interface Client {
+  /** A session as a transcript. Getting the handle opens nothing, so it is safe while rendering. */
+  session(id: string): Session;
+  /** A session as raw frames, each event once and in order across reconnects. Returns a function that stops. */
+  subscribe(session: string, options: SubscribeOptions): () => void;
+  /** Says that `getToken` has a new token: waiting connections retry at once, and live ones re-authenticate. */
+  tokenChanged(): void;
+  /** Closes everything for good, and rejects the commands that are still unanswered. */
+  dispose(): void;
+}
+
+const wakeEvents = ["online", "pageshow"];
+
+/** Makes a client. It connects with its first subscription, and disconnects after its last. */
+export function createClient(options: ClientOptions): Client {
+  const lifetime = new AbortController();
+  const subscriptions = new Set<Lifecycle>();
+  const sockets: Socket[] = [];
+  let lastToken: string | undefined;
+
+  const context: Context = {
+    ...options,
+    timing: { ...defaultTiming, ...options.timing },
+    async token() {
+      const token: unknown = await options.getToken();
+      if (typeof token === "string" && token.trim()) return (lastToken = token.trim());
+      throw new LastwordError("unauthorized", "getToken must return the token as a string");
+    },
+  };
+
+  function wake(): void {
+    for (const waiting of [...sockets, ...subscriptions]) waiting.wake();
+  }
+
+  /** A socket holds a session once, so a second subscription to it takes a second socket. */
+  function socketFor(session: string): Socket {
+    let socket = sockets.find((candidate) => !candidate.holds(session));
+    if (!socket) sockets.push((socket = createSocket(context)));
+    return socket;
+  }
+
+  function subscribe(session: string, { cursor, onFrame, onPhase }: SubscribeOptions): () => void {
+    lifetime.signal.throwIfAborted();
+    let reported: Phase | undefined;
+    const subscriber: Subscriber & { cursor?: string } = {
+      session,
+      cursor,
+      onFrame(frame) {
+        if (frame.type !== "subscribed") subscriber.cursor = frame.cursor;
+        else if (frame.reset) subscriber.cursor = undefined;
+        onFrame(frame);
+      },
+      onPhase(phase, error) {
+        if (phase !== reported) callApp(onPhase, (reported = phase), error);
+      },
+    };
+    const lifecycle =
+      options.transport === "sse"
+        ? createStream(context, subscriber)
+        : socketFor(session).subscribe(subscriber);
+    subscriptions.add(lifecycle);
+    for (const name of wakeEvents) globalThis.addEventListener?.(name, wake);
+    lifecycle.start();
+    return () => unsubscribe(lifecycle);
+  }
+
+  function unsubscribe(lifecycle: Lifecycle): void {
+    if (subscriptions.delete(lifecycle)) lifecycle.dispose();
+    if (subscriptions.size === 0) for (const name of wakeEvents) globalThis.removeEventListener?.(name, wake);
+  }
+
+  /** Tries with the token in hand, and once more with a new one if that was refused. */
+  async function withToken<Result>(run: (token: string) => Promise<Result>): Promise<Result> {
+    try {
+      return await run(lastToken ?? (await context.token()));
+    } catch (cause) {
+      if (!isBadToken(asError(cause))) throw cause;
+      return run(await context.token());
+    }
+  }
+
+  function command(session: string, frame: object): Promise<unknown> {
+    const overHttp = (signal: AbortSignal): Promise<unknown> =>
+      withToken(async (token) => {
+        const path = `${sessionPath(session)}/commands`;
+        return (await request(context, token, path, postJson(frame, signal))).json();
+      });
+    return retry({ forMs: 60_000, tryMs: 10_000, signal: lifetime.signal }, async (signal) => {
+      try {
+        return await (sockets[0]?.command(frame) ?? overHttp(signal));
+      } catch (cause) {
+        // The socket's token is being replaced, and a request can carry the new one now.
+        if (isBadToken(asError(cause))) return overHttp(signal);
+        throw cause;
+      }
+    });
+  }
+
+  const get = <Body>(path: string): Promise<Body> =>
+    withToken(async (token) => {
+      const response = await request(context, token, path, { signal: lifetime.signal });
+      return (await response.json()) as Body;
+    });
+
+  return {
+    subscribe,
+    session: createSessions({ subscribe, get, command }),
+    tokenChanged() {
+      lastToken = undefined;
+      for (const connection of [...sockets, ...subscriptions]) connection.tokenChanged();
+    },
+    dispose() {
+      lifetime.abort(new LastwordError("disposed", "the client was disposed"));
+      for (const lifecycle of subscriptions) unsubscribe(lifecycle);
+    },
+  };
+}

@@ -1,0 +1,195 @@
+import { Items, text, type Approval, type Item, type Slot, type ToolCall, type TurnEnd } from "./items.ts";
+import { Jobs } from "./jobs.ts";
+import { Messages } from "./messages.ts";
+import type { Frame, JobEntry, LoggedEvent, SessionState, Status } from "./protocol.ts";
+
+/** The state folded from one history of a session. A reset starts a new Fold. */
+export class Fold {
+  readonly items = new Items();
+  readonly jobs = new Jobs(this.items);
+  seq = 0;
+  synced = false;
+  turnId: string | undefined;
+  /** The jobs that the last `synced` found to have ended unseen. */
+  unseenJobs: string[] = [];
+
+  readonly #messages = new Messages(this.items);
+  readonly #calls = new Map<string, Slot<ToolCall>>();
+  readonly #runningCalls = new Set<Slot<ToolCall>>();
+  readonly #pendingApprovals = new Map<string, Slot<Approval>>();
+  #turnStatus: Status = "idle";
+  /** The gateway's status, which stands during a replay so that past turns do not flicker by. */
+  #statusAtHead: Status | undefined;
+  #missedEvents = false;
+
+  get status(): Status {
+    const waiting = this.#pendingApprovals.size > 0 && this.#turnStatus !== "recovering";
+    return this.#statusAtHead ?? (waiting ? "waiting" : this.#turnStatus);
+  }
+
+  apply(frame: Frame): void {
+    switch (frame.type) {
+      case "subscribed":
+        this.synced = false;
+        this.#statusAtHead = frame.status;
+        break;
+      case "events":
+        for (const event of frame.events) {
+          if (event.seq <= this.seq) continue;
+          this.seq = event.seq;
+          this.#fold(event);
+        }
+        break;
+      case "gap":
+        if (frame.to <= this.seq) break;
+        this.seq = frame.to;
+        this.#missedEvents = true;
+        this.#messages.markIncomplete();
+        this.items.add({ kind: "gap", key: `${frame.from}`, from: frame.from, to: frame.to });
+        break;
+      case "synced":
+        this.seq = Math.max(this.seq, frame.seq);
+        this.#sync(frame.state);
+    }
+  }
+
+  /** Puts a whole event in the place of the stub that named `ref`. */
+  expand(ref: string, whole: LoggedEvent): void {
+    for (const slot of this.items.slots()) {
+      const { item } = slot;
+      if (item?.event?.ref === ref) this.items.change(slot, { ...restoredFields(item, whole), event: whole });
+    }
+  }
+
+  #fold(event: LoggedEvent): void {
+    const { type } = event;
+    const key = `${event.seq}`;
+    if (type.startsWith("turn.")) return this.#foldTurn(event);
+    if (type.startsWith("approval.")) return this.#foldApproval(event);
+    if (type === "background.updated") return this.jobs.fold(event);
+    if (type === "tool.started" || type === "tool.progress" || type === "tool.completed") {
+      return this.#foldCall(event);
+    }
+    if (event.hidden === true) return;
+    const role = type.slice(0, type.lastIndexOf("."));
+    if (type.endsWith(".delta")) return this.#messages.append(role, event);
+    if (type.endsWith(".completed") && this.#messages.complete(role, event)) return;
+    if (type === "user.message" || type === "assistant.completed") {
+      if (event.text || event.ref || role === "user") this.#messages.add(role, event);
+    } else if (type === "notice") {
+      const [level, code] = [text(event.level) ?? "info", text(event.code) ?? ""];
+      this.items.add({ kind: "notice", key, level, code, text: text(event.text) ?? "", event });
+    } else {
+      this.items.add({ kind: "event", key, event });
+    }
+  }
+
+  #foldTurn(event: LoggedEvent): void {
+    const stage = event.type.slice("turn.".length);
+    const id = text(event.turn_id) ?? "";
+    if (stage === "completed" || stage === "failed" || stage === "cancelled") {
+      const ending = { id, status: stage, reason: text(event.reason), error: event.error, event } as const;
+      if (this.turnId === undefined || this.turnId === id) this.#endTurn(stage);
+      this.items.add<TurnEnd>({ kind: "turn-end", key: `${event.seq}`, ...ending });
+    } else if (stage === "recovering") {
+      this.#turnStatus = stage;
+    } else if (stage === "started" || stage === "resumed" || stage === "continuation") {
+      if (stage === "started") this.#endTurn("running");
+      if (typeof event.discard_from === "number") this.#messages.discardFrom(event.discard_from);
+      this.turnId = id;
+      this.#turnStatus = "running";
+    }
+  }
+
+  #endTurn(status: Status): void {
+    this.turnId = undefined;
+    this.#turnStatus = status;
+    this.#messages.endTurn();
+    for (const slot of this.#runningCalls) this.items.change(slot, { status: "ended" });
+    this.#runningCalls.clear();
+  }
+
+  #foldCall(event: LoggedEvent): void {
+    const id = text(event.call_id) ?? "";
+    let slot = this.#calls.get(id);
+    // Providers reuse call ids from turn to turn.
+    if (!slot || (event.type === "tool.started" && !this.#runningCalls.has(slot))) {
+      this.#messages.interrupt();
+      slot = this.items.add<ToolCall>({ kind: "tool", key: `${event.seq}`, id, name: "", status: "running" });
+      this.#calls.set(id, slot);
+      this.#runningCalls.add(slot);
+    }
+    const { name, input } = slot.item!;
+    if (event.type !== "tool.completed" && !this.#runningCalls.has(slot)) return;
+    this.items.change(slot, { name: text(event.name) ?? name, input: event.input ?? input, event });
+    if (event.type !== "tool.completed") return;
+    this.items.change(slot, {
+      status: event.success === false ? "failed" : "completed",
+      output: event.output,
+    });
+    this.#runningCalls.delete(slot);
+    this.jobs.fold(event);
+  }
+
+  #foldApproval(event: LoggedEvent): void {
+    const id = text(event.approval_id) ?? "";
+    if (event.type === "approval.requested") this.#requestApproval(id, event.seq, event);
+    if (event.type === "approval.resolved") {
+      this.#resolveApproval(id, { status: event.approved === true ? "approved" : "denied", event });
+    }
+  }
+
+  #requestApproval(id: string, seq: number, request?: LoggedEvent): void {
+    if (this.#pendingApprovals.has(id)) return;
+    const approval: Approval = { kind: "approval", key: `approval ${seq}`, id, status: "pending", request };
+    this.#pendingApprovals.set(id, this.items.add<Approval>({ ...approval, event: request }));
+  }
+
+  #resolveApproval(id: string, fields: Partial<Approval>): void {
+    const slot = this.#pendingApprovals.get(id);
+    if (slot) this.items.change(slot, fields);
+    this.#pendingApprovals.delete(id);
+  }
+
+  #sync({ status, turn, pending_jobs, approvals }: SessionState): void {
+    const open = turn && !turn.finished_at ? turn.turn_id : undefined;
+    const endedUnseen =
+      this.turnId === undefined ? this.#missedEvents && turn && !open : this.turnId !== open;
+    if (endedUnseen) this.#endTurn(status);
+    this.turnId = open;
+    this.#turnStatus = status !== "waiting" ? status : open ? "running" : (turn?.status ?? "idle");
+    this.unseenJobs = this.jobs.sync(pending_jobs);
+    const listed = new Set(approvals.map((approval) => approval.approval_id));
+    for (const id of this.#pendingApprovals.keys()) {
+      if (!listed.has(id)) this.#resolveApproval(id, { status: "unknown" });
+    }
+    for (const { approval_id, seq } of approvals) this.#requestApproval(approval_id, seq);
+    this.#statusAtHead = undefined;
+    this.#missedEvents = false;
+    this.synced = true;
+  }
+}
+
+function restoredFields(item: Item, whole: LoggedEvent): object {
+  switch (item.kind) {
+    case "message":
+      // Text that was streamed whole may be split around tool calls, and is left as it is.
+      return item.text && !item.incomplete ? {} : { text: text(whole.text) ?? item.text, incomplete: false };
+    case "notice":
+      return { text: text(whole.text) ?? item.text };
+    case "tool":
+      return { input: whole.input ?? item.input, output: whole.output };
+    case "job": {
+      const entry = ((whole.outcomes ?? whole.jobs ?? []) as JobEntry[]).findLast(
+        ({ job }) => job === item.id,
+      );
+      return { outcome: whole.outcomes ? entry : entry?.outcome, status: text(entry?.status) ?? item.status };
+    }
+    case "approval":
+      return whole.type === "approval.requested" ? { request: whole } : {};
+    case "turn-end":
+      return { error: whole.error };
+    default:
+      return {};
+  }
+}

@@ -1,0 +1,100 @@
+import { text, type Items, type Message, type Slot } from "./items.ts";
+import type { LoggedEvent } from "./protocol.ts";
+
+/** A message that has not been completed. One with no id takes a new slot after each tool call. */
+interface Draft {
+  named: boolean;
+  slots: Slot<Message>[];
+  completed?: boolean;
+}
+
+/** Folds deltas into messages, and can take back the text of a failed attempt. */
+export class Messages {
+  readonly #items: Items;
+  readonly #drafts = new Map<string, Draft>();
+  /** For each delta of the turn: where it went, and how long that text was before it. */
+  #deltas: { seq: number; draft: Draft; slot: Slot<Message>; length: number }[] = [];
+
+  constructor(items: Items) {
+    this.#items = items;
+  }
+
+  /** Adds a message that arrived whole. */
+  add(role: string, event: LoggedEvent, content = text(event.text) ?? ""): Slot<Message> {
+    const key = `${event.first_seq ?? event.seq}`;
+    const id = text(event.id);
+    return this.#items.add({ kind: "message", key, role, id, text: content, streaming: false, event });
+  }
+
+  append(role: string, event: LoggedEvent): void {
+    const name = draftName(role, event);
+    const draft = this.#drafts.get(name) ?? { named: event.id !== undefined, slots: [] };
+    this.#drafts.set(name, draft);
+    let slot = draft.slots.at(-1);
+    if (!slot?.item?.streaming) draft.slots.push((slot = this.add(role, event, "")));
+    const before = slot.item!.text;
+    this.#deltas.push({ seq: event.seq, draft, slot, length: before.length });
+    this.#items.change(slot, { text: before + (text(event.text) ?? ""), streaming: true, event });
+  }
+
+  /** Ends a streamed message, whose text the event's own replaces. Returns false if there is no such message. */
+  complete(role: string, event: LoggedEvent): boolean {
+    // A producer may name the message on only one of its deltas and its completion.
+    const name =
+      [draftName(role, event), role].find((candidate) => this.#drafts.has(candidate)) ??
+      (event.id === undefined && [...this.#drafts.keys()].findLast((key) => key.startsWith(`${role} `)));
+    if (!name) return false;
+    const draft = this.#drafts.get(name)!;
+    this.#drafts.delete(name);
+    draft.completed = true;
+    const parts = draft.slots.filter((slot) => slot.item);
+    const last = parts.pop();
+    if (!last) return false;
+    this.#items.change(last, { streaming: false, event });
+    const whole = text(event.text);
+    if (whole === undefined) return true;
+    // The parts before a tool call are already shown.
+    const shown = parts.map((slot) => slot.item!.text).join("");
+    this.#items.change(last, {
+      text: whole.slice(whole.startsWith(shown) ? shown.length : 0),
+      incomplete: false,
+    });
+    return true;
+  }
+
+  /** A tool call began: text with no id that follows it belongs below it. */
+  interrupt(): void {
+    this.#changeStreaming({ streaming: false }, (draft) => !draft.named);
+  }
+
+  markIncomplete(): void {
+    this.#changeStreaming({ incomplete: true });
+  }
+
+  /** Drops the deltas from `seq` on, except those of completed messages. */
+  discardFrom(seq: number): void {
+    while ((this.#deltas.at(-1)?.seq ?? -Infinity) >= seq) {
+      const { draft, slot, length } = this.#deltas.pop()!;
+      if (draft.completed) continue;
+      if (length === 0) this.#items.remove(slot);
+      else this.#items.change(slot, { text: slot.item?.text.slice(0, length) });
+    }
+  }
+
+  endTurn(): void {
+    this.#changeStreaming({ streaming: false });
+    this.#drafts.clear();
+    this.#deltas = [];
+  }
+
+  #changeStreaming(fields: Partial<Message>, applies: (draft: Draft) => boolean = () => true): void {
+    for (const draft of this.#drafts.values()) {
+      const slot = draft.slots.at(-1);
+      if (slot?.item?.streaming && applies(draft)) this.#items.change(slot, fields);
+    }
+  }
+}
+
+function draftName(role: string, event: LoggedEvent): string {
+  return event.id === undefined ? role : `${role} ${String(event.id)}`;
+}

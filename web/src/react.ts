@@ -1,0 +1,45 @@
+"use client";
+
+import { useMemo, useSyncExternalStore } from "react";
+import type { Client } from "./client.ts";
+import { emptyView, type Session, type SessionActions, type SessionView } from "./session.ts";
+
+interface FrameStore {
+  subscribe(onChange: () => void): () => void;
+  getSnapshot(): SessionView;
+  actions: SessionActions;
+}
+
+/** Shows React a session's view as it was at the last animation frame. */
+function perFrame(session: Session): FrameStore {
+  const { send, cancel, approve, expand } = session;
+  let shown = session.view;
+  return {
+    actions: { send, cancel, approve, expand },
+    getSnapshot: () => shown,
+    subscribe(onChange) {
+      let frame: number | undefined;
+      const stop = session.subscribe(() => {
+        frame ??= requestAnimationFrame(() => {
+          frame = undefined;
+          shown = session.view;
+          onChange();
+        });
+      });
+      return () => {
+        stop();
+        if (frame !== undefined) cancelAnimationFrame(frame);
+      };
+    },
+  };
+}
+
+/**
+ * Follows a session while the component is mounted, and renders it at most once per animation frame.
+ * On the server it opens nothing, and returns an empty transcript in the phase `connecting`.
+ */
+export function useSession(client: Client, id: string): SessionView & SessionActions {
+  const store = useMemo(() => perFrame(client.session(id)), [client, id]);
+  const view = useSyncExternalStore(store.subscribe, store.getSnapshot, () => emptyView);
+  return useMemo(() => ({ ...view, ...store.actions }), [view, store]);
+}

@@ -1,0 +1,60 @@
+import { fromProblem } from "./errors.ts";
+import { request, sessionPath } from "./http.ts";
+import type { Attempt, Lifecycle } from "./lifecycle.ts";
+import { isSubscriptionFrame, type Frame, type ServerFrame } from "./protocol.ts";
+import { createRenewal, keepAlive, type Context, type Subscriber } from "./transport.ts";
+
+/**
+ * One subscription over Server-Sent Events. It reads with `fetch`, since `EventSource` hides the status of a
+ * refusal and can carry a token only in its URL.
+ */
+export function createStream(context: Context, subscriber: Subscriber): Lifecycle {
+  async function subscribe(attempt: Attempt<Frame, Frame>): Promise<void> {
+    const firstToken = await context.token();
+    if (attempt.signal.aborted) return;
+    let stream: AbortController | undefined;
+    // A stream cannot change its token, so a new stream takes over from the cursor and the phase stays live.
+    const renewal = createRenewal(context, firstToken, attempt.signal, replaceStream);
+    attempt.reauthenticate = renewal.now;
+    attempt.signal.addEventListener("abort", () => stream?.abort());
+    replaceStream(firstToken);
+
+    function replaceStream(token: string): void {
+      stream?.abort();
+      const { signal } = (stream = new AbortController());
+      read(token, signal).catch((cause: unknown) => signal.aborted || attempt.end(cause));
+    }
+
+    async function read(token: string, signal: AbortSignal): Promise<never> {
+      const query = subscriber.cursor ? `?cursor=${encodeURIComponent(subscriber.cursor)}` : "";
+      const response = await request(context, token, `${sessionPath(subscriber.session)}/events${query}`, {
+        headers: { Accept: "text/event-stream" },
+        cache: "no-store",
+        signal,
+      });
+      const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
+      for (let unfinished = ""; ;) {
+        const { done, value } = await reader.read();
+        if (done) throw new Error("the stream ended");
+        attempt.heard();
+        const lines = value.split("\n");
+        lines[0] = unfinished + lines[0];
+        unfinished = lines.pop()!;
+        for (const line of lines) {
+          signal.throwIfAborted();
+          if (line.startsWith("data:")) receive(JSON.parse(line.slice(5)) as ServerFrame);
+        }
+      }
+    }
+
+    function receive(frame: ServerFrame): void {
+      if (frame.type === "error") throw fromProblem(frame);
+      if (frame.type === "token.stale") renewal.warned(frame);
+      else if (frame.type === "subscribed") attempt.open(frame);
+      else if (isSubscriptionFrame(frame)) attempt.deliver(frame);
+    }
+  }
+
+  const { onPhase, onFrame } = subscriber;
+  return keepAlive(context.timing, { subscribe, onPhase, reconcile: onFrame, onMessage: onFrame });
+}

@@ -1,0 +1,63 @@
+import { LastwordError } from "./errors.ts";
+import type { LoggedEvent } from "./protocol.ts";
+
+/** What the gateway posts to an agent backend. */
+export interface Dispatch {
+  readonly kind: "message" | "continuation" | "cancel" | "approval";
+  readonly session: string;
+  readonly turn_id: string;
+  readonly attempt: number;
+  readonly hidden: boolean;
+  readonly fence: number;
+  readonly event: LoggedEvent;
+}
+
+const toleranceSeconds = 5 * 60;
+const hmac = { name: "HMAC", hash: "SHA-256" };
+
+function decodeBase64(encoded: string): Uint8Array<ArrayBuffer> | undefined {
+  try {
+    return Uint8Array.from(atob(encoded), (character) => character.charCodeAt(0));
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Checks a dispatch's Standard Webhooks signature and age, and returns its content. Pass the body exactly as
+ * it arrived, and several secrets while they rotate. Throws a LastwordError with the code `unauthorized`.
+ */
+export async function verifyDispatch(
+  body: string | Uint8Array,
+  headers: Headers | Record<string, string | string[] | undefined>,
+  secrets: string | readonly string[],
+): Promise<Dispatch> {
+  function header(name: string): string {
+    const value = headers instanceof Headers ? headers.get(name) : headers[name];
+    if (!value) throw new LastwordError("unauthorized", `the request has no ${name} header`);
+    return [value].flat().join(" ");
+  }
+
+  const timestamp = header("webhook-timestamp");
+  if (!(Math.abs(Date.now() / 1000 - Number(timestamp)) <= toleranceSeconds)) {
+    throw new LastwordError("unauthorized", "webhook-timestamp is over five minutes from this host's clock");
+  }
+  const content = typeof body === "string" ? body : new TextDecoder().decode(body);
+  const signed = new TextEncoder().encode(`${header("webhook-id")}.${timestamp}.${content}`);
+  const signatures = header("webhook-signature").split(" ");
+  for (const secret of [secrets].flat()) {
+    const bytes = decodeBase64(secret.trim().replace(/^whsec_/, ""));
+    if (!bytes?.length) throw new TypeError("a webhook secret is whsec_ followed by base64");
+    const key = await crypto.subtle.importKey("raw", bytes, hmac, false, ["verify"]);
+    for (const versioned of signatures) {
+      const signature = versioned.startsWith("v1,") && decodeBase64(versioned.slice(3));
+      if (signature && (await crypto.subtle.verify(hmac, key, signature, signed))) {
+        return JSON.parse(content) as Dispatch;
+      }
+    }
+  }
+  throw new LastwordError(
+    "unauthorized",
+    "the signature matches no secret; pass the body exactly as it arrived",
+  );
+}
