@@ -2,7 +2,7 @@ import { afterEach, beforeEach, vi } from "vitest";
 import { createClient } from "../src/index.ts";
 
 export function fakeTheClock() {
-  beforeEach(() => void vi.fakeTheClockrs());
+  beforeEach(() => void vi.useFakeTimers());
   afterEach(() => {
     vi.useRealTimers();
     vi.restoreAllMocks();
