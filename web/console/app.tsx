@@ -1,0 +1,52 @@
+import { useSyncExternalStore, type ReactElement } from "react";
+import { AccountContext, accountStore, signOut, type Account } from "./account.ts";
+import { DemoView } from "./demo/view.tsx";
+import { useRoute } from "./hooks.ts";
+import { NodeView } from "./node/view.tsx";
+import { SessionsView } from "./sessions/view.tsx";
+import { SignIn } from "./sign-in.tsx";
+import { ThemeButton } from "./theme.tsx";
+import { TokensView } from "./tokens.tsx";
+
+const views = [
+  { name: "demo", label: "Demo", View: DemoView },
+  { name: "sessions", label: "Sessions", View: SessionsView },
+  { name: "node", label: "Node", View: NodeView },
+  { name: "tokens", label: "Tokens", View: TokensView },
+];
+
+function Shell({ account }: { account: Account }): ReactElement {
+  const [routed, ...route] = useRoute();
+  const offered = views.filter(({ name }) => name !== "demo" || account.demo);
+  const current = offered.find(({ name }) => name === routed) ?? offered[0]!;
+  const { api_key, subject } = account.identity;
+  return (
+    <AccountContext value={account}>
+      <header className="bar">
+        <span className="brand">
+          <img src="icon.svg" alt="" width="24" height="24" />
+          Lastword
+        </span>
+        <nav aria-label="Console">
+          {offered.map(({ name, label }) => (
+            <a key={name} href={`#/${name}`} aria-current={name === current.name ? "page" : undefined}>
+              {label}
+            </a>
+          ))}
+        </nav>
+        <span className="who">{account.demo ? "Demo key" : api_key ? "API key" : subject}</span>
+        <ThemeButton />
+        <button className="plain" onClick={() => signOut()}>
+          Sign out
+        </button>
+      </header>
+      <current.View route={routed === current.name ? route : []} />
+    </AccountContext>
+  );
+}
+
+export function App(): ReactElement | null {
+  const { account, problem, restoring } = useSyncExternalStore(accountStore.subscribe, accountStore.get);
+  if (restoring) return null;
+  return account ? <Shell account={account} /> : <SignIn problem={problem} />;
+}

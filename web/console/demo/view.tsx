@@ -1,0 +1,132 @@
+import { useCallback, useEffect, useMemo, useState, type ReactElement } from "react";
+import { useSession } from "../../src/react.ts";
+import { asError } from "../../src/errors.ts";
+import { useAccount } from "../account.ts";
+import type { Api } from "../api.ts";
+import { formatTime } from "../format.ts";
+import { useAction } from "../hooks.ts";
+import { SessionHeader, Transcript } from "../sessions/transcript.tsx";
+import { Empty, Problem } from "../widgets.tsx";
+import { faults, inject, type Fault } from "./faults.ts";
+import { createRig, type Rig, type Transport } from "./rig.ts";
+import { Verdict, type RunRecord } from "./verdict.tsx";
+
+interface Note {
+  key: number;
+  at: number;
+  text: string;
+}
+
+const transports = [
+  ["websocket", "WebSocket"],
+  ["sse", "SSE"],
+] as const;
+
+/** Starts a run in a new session. Its id goes in the address, so that a reload or a second tab joins it. */
+async function play(api: Api): Promise<string> {
+  const { session } = await api<{ session: string }>("/demo/runs", {});
+  location.replace(`#/demo/${session}`);
+  return session;
+}
+
+function useNotes(): [readonly Note[], (text: string) => void] {
+  const [notes, setNotes] = useState<readonly Note[]>([]);
+  const note = useCallback((text: string) => {
+    const at = Date.now();
+    setNotes((earlier) => [{ key: (earlier[0]?.key ?? 0) + 1, at, text }, ...earlier.slice(0, 50)]);
+  }, []);
+  return [notes, note];
+}
+
+function createRigs(api: Api, note: (text: string) => void): Record<Transport, Rig> {
+  let generation: number | undefined;
+  function onToken(minted: number): void {
+    if (generation !== undefined && minted !== generation) note("Fetched a new token");
+    generation = minted;
+  }
+  return { websocket: createRig(api, "websocket", onToken), sse: createRig(api, "sse", onToken) };
+}
+
+function Run({ id }: { id: string }): ReactElement {
+  const { api } = useAccount();
+  const [notes, note] = useNotes();
+  const rigs = useMemo(() => createRigs(api, note), [api, note]);
+  const [transport, setTransport] = useState<Transport>("websocket");
+  const session = useSession(rigs[transport].client, id);
+  const action = useAction();
+  const { phase } = session;
+  useEffect(() => {
+    if (phase !== "connecting") note(`Connection is ${phase}`);
+  }, [note, phase]);
+
+  async function breakIt(fault: Fault): Promise<void> {
+    const { done } = await api<RunRecord>(`/demo/runs/${id}`);
+    const rig = rigs[fault.needsSse ? "sse" : transport];
+    setTransport(rig.transport);
+    await inject(fault, { api, rig, note, id: done ? await play(api) : id });
+  }
+
+  return (
+    <main className="demo">
+      <section className="pane" aria-label="Session">
+        <SessionHeader title="Scripted agent" session={{ ...session, error: undefined }} />
+        <Transcript key={id} id={id} session={session} />
+      </section>
+      <aside aria-label="Faults">
+        <h2>Try to break it</h2>
+        <p className="muted">
+          The agent follows a script, with no model behind it. The gateway and the client are real.
+        </p>
+        <ul className="faults">
+          {faults.map((fault) => (
+            <li key={fault.label}>
+              <button
+                aria-disabled={action.busy}
+                onClick={() => action.busy || action.run(() => breakIt(fault))}
+              >
+                <strong>{fault.label}</strong>
+                <small>{fault.hint}</small>
+              </button>
+            </li>
+          ))}
+        </ul>
+        <Problem message={action.problem} />
+        <Verdict id={id} session={session} />
+        <div className="controls">
+          <fieldset className="segments" aria-label="Transport" disabled={action.busy}>
+            {transports.map(([name, label]) => (
+              <button key={name} aria-pressed={name === transport} onClick={() => setTransport(name)}>
+                {label}
+              </button>
+            ))}
+          </fieldset>
+          <button disabled={action.busy} onClick={() => action.run(() => play(api))}>
+            Run again
+          </button>
+        </div>
+        <ol className="notes" aria-label="What happened">
+          {notes.map(({ key, at, text }) => (
+            <li key={key}>
+              <time>{formatTime(at)}</time> {text}
+            </li>
+          ))}
+        </ol>
+      </aside>
+    </main>
+  );
+}
+
+function Starting(): ReactElement {
+  const { api } = useAccount();
+  const [problem, setProblem] = useState<string>();
+  useEffect(() => void play(api).catch((cause: unknown) => setProblem(asError(cause).message)), [api]);
+  return (
+    <main className="page">
+      {problem ? <Problem message={problem} /> : <Empty title="Starting the agent…" />}
+    </main>
+  );
+}
+
+export function DemoView({ route: [id] }: { route: string[] }): ReactElement {
+  return id ? <Run id={id} /> : <Starting />;
+}

@@ -1,0 +1,30 @@
+const decimal = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
+
+export function formatNumber(value: number): string {
+  return decimal.format(value >= 100 ? Math.round(value) : value);
+}
+
+export function formatCount(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${formatNumber(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}
+
+export function formatDuration(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  if (seconds < 60) return `${seconds} s`;
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 86_400 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86_400)} d`;
+}
+
+export function formatTime(ms: number): string {
+  return new Date(ms).toLocaleTimeString("en", { hourCycle: "h23" });
+}
+
+/** The gateway's messages start in lower case and have no full stop. */
+export function sentence(message: string): string {
+  return message.charAt(0).toUpperCase() + message.slice(1) + (/[.!?]$/.test(message) ? "" : ".");
+}

@@ -1,0 +1,77 @@
+import { useEffect, useState, useSyncExternalStore } from "react";
+import { asError } from "../src/errors.ts";
+import { useAccount } from "./account.ts";
+
+function onHashChange(listener: () => void): () => void {
+  addEventListener("hashchange", listener);
+  return () => removeEventListener("hashchange", listener);
+}
+
+/** The parts of `#/view/session/tab`. Session ids need no escaping there. */
+export function useRoute(): string[] {
+  return useSyncExternalStore(onHashChange, () => location.hash)
+    .split("/")
+    .slice(1);
+}
+
+export interface Polled<Answer> {
+  /** The last answer for this path, kept through failures. */
+  answer?: Answer;
+  problem?: string;
+}
+
+/** GETs `path` now and then every `everyMs`, while the tab is visible. */
+export function usePoll<Answer>(
+  path: string,
+  everyMs: number,
+  onAnswer?: (answer: Answer) => void,
+): Polled<Answer> {
+  const { api } = useAccount();
+  const [polled, setPolled] = useState<Polled<Answer> & { path?: string }>({});
+  useEffect(() => {
+    let stopped = false;
+    let timer: number | undefined;
+    async function poll(): Promise<void> {
+      try {
+        const answer = await api<Answer>(path);
+        if (stopped) return;
+        setPolled({ path, answer });
+        onAnswer?.(answer);
+      } catch (cause) {
+        if (stopped) return;
+        setPolled((last) => ({ ...(last.path === path && last), path, problem: asError(cause).message }));
+      }
+      pollLater();
+    }
+    function pollLater(): void {
+      timer = window.setTimeout(() => (document.hidden ? pollLater() : void poll()), everyMs);
+    }
+    void poll();
+    return () => {
+      stopped = true;
+      clearTimeout(timer);
+    };
+  }, [api, path, everyMs, onAnswer]);
+  return polled.path === path ? polled : {};
+}
+
+export interface Action {
+  busy: boolean;
+  problem?: string;
+  run(work: () => Promise<unknown>): void;
+}
+
+/** Tracks what a button started, so that it can be shown as busy or as failed. */
+export function useAction(): Action {
+  const [progress, setProgress] = useState<Omit<Action, "run">>({ busy: false });
+  return {
+    ...progress,
+    run(work) {
+      setProgress({ busy: true });
+      work().then(
+        () => setProgress({ busy: false }),
+        (cause: unknown) => setProgress({ busy: false, problem: asError(cause).message }),
+      );
+    },
+  };
+}

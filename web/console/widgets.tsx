@@ -1,0 +1,96 @@
+import type { FormEvent, ReactElement, ReactNode } from "react";
+import { sentence } from "./format.ts";
+
+type Tone = "good" | "busy" | "warn" | "bad" | "quiet";
+
+const tones = new Map<string, Tone>(
+  Object.entries({
+    good: ["live", "completed", "approved"],
+    busy: ["running", "pending", "connecting"],
+    warn: ["waiting", "recovering", "reconnecting", "stale", "timeout", "lost", "behind"],
+    bad: ["failed", "auth-blocked", "denied", "declined"],
+  }).flatMap(([tone, words]) => words.map((word) => [word, tone as Tone] as const)),
+);
+
+/** A status or a phase, in words and in colour. */
+export function Badge({ word }: { word: string }): ReactElement {
+  return <span className={`badge ${tones.get(word) ?? "quiet"}`}>{word}</span>;
+}
+
+export function Problem({
+  message,
+  children,
+}: {
+  message?: string;
+  children?: ReactNode;
+}): ReactElement | null {
+  if (!message) return null;
+  return (
+    <p className="callout bad" role="alert">
+      {sentence(message)} {children}
+    </p>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ReactNode }): ReactElement {
+  return (
+    <div className="empty">
+      <h2>{title}</h2>
+      {children}
+    </div>
+  );
+}
+
+export function Field({
+  label,
+  hint,
+  children,
+}: {
+  label: string;
+  hint?: string;
+  children: ReactNode;
+}): ReactElement {
+  return (
+    <label className="field">
+      <span>{label}</span>
+      {children}
+      {hint && <small>{hint}</small>}
+    </label>
+  );
+}
+
+/** A submit handler that gets a reader of the form's trimmed values. The page never submits a form itself. */
+export function onSubmit(
+  handle: (value: (name: string) => string) => void,
+): (event: FormEvent<HTMLFormElement>) => void {
+  return (event) => {
+    event.preventDefault();
+    const form = new FormData(event.currentTarget);
+    handle((name) => form.getAll(name).join(" ").trim());
+  };
+}
+
+const maxShownLength = 20_000;
+
+function download(content: string): void {
+  const href = URL.createObjectURL(new Blob([content], { type: "text/plain" }));
+  Object.assign(document.createElement("a"), { href, download: "value.txt" }).click();
+  URL.revokeObjectURL(href);
+}
+
+/** Any value of an event, as text. Laying out megabytes would freeze the tab, so those are offered as a file. */
+export function Value({ label, value }: { label?: string; value: unknown }): ReactElement | null {
+  if (value === undefined) return null;
+  const content = typeof value === "string" ? value : JSON.stringify(value, null, 2);
+  return (
+    <div className="value">
+      {label && <span className="label">{label}</span>}
+      <pre>{content.slice(0, maxShownLength)}</pre>
+      {content.length > maxShownLength && (
+        <button onClick={() => download(content)}>
+          Download all {content.length.toLocaleString("en")} characters
+        </button>
+      )}
+    </div>
+  );
+}
