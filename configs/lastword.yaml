@@ -1,0 +1,149 @@
+# Every Lastword setting, at its default. Copy this file, keep the lines that you
+# change, and run `lastword serve --config FILE`.
+#
+# The environment overrides the file, and flags override both: write_timeout is
+# also LASTWORD_WRITE_TIMEOUT and --write-timeout. There, a list is written with
+# commas. Sizes take B, KiB, MiB or GiB; times take ms, s, m or h.
+
+# ---- Process
+
+# The address to serve on. Use 0.0.0.0:8080 to be reached from other machines.
+# With port 0 the system picks a port, and the log names it.
+listen: 127.0.0.1:8080
+
+# The least severe level that is logged: debug, info, warn or error.
+log_level: info
+
+# The form of the log on standard error: text or json.
+log_format: text
+
+# How long SIGTERM waits for requests in flight and for sockets to close.
+shutdown_timeout: 10s
+
+# ---- Store
+
+# A Redis URL, or empty for the embedded store. The embedded store serves one
+# node from data_dir. Any number of nodes can share one Redis:
+# redis://user:password@host:6379/0, or rediss:// for TLS.
+store: ""
+
+# The start of every Redis key and channel. Deployments that share a Redis need
+# different prefixes.
+key_prefix: lastword
+
+# The folder of the embedded store and the generated secrets. Empty means
+# ~/.local/share/lastword (or $XDG_DATA_HOME/lastword) on Linux, and
+# ~/Library/Application Support/lastword on macOS.
+data_dir: ""
+
+# ---- Credentials
+
+# Keys that may do everything, of 32 bytes or more each. List two while you
+# replace one. With the embedded store, an empty list means the key generated in
+# data_dir/api_key. With Redis it is required.
+api_keys: []
+
+# Secrets that verify HS256 tokens, of 32 bytes or more each. The first also
+# signs the tokens that the gateway mints. With the embedded store, an empty list
+# means the secret generated in data_dir/jwt_secret. With Redis it is required.
+jwt_secrets: []
+
+# A PEM file of public keys that verify RS256, ES256 and EdDSA tokens. It may
+# hold several keys or certificates. Needs jwt_issuer and jwt_audience.
+jwt_public_key_file: ""
+
+# An identity provider's JWKS URL, for the same kinds of token. It is fetched at
+# start, every five minutes, and when a token names a new key. Needs jwt_issuer
+# and jwt_audience.
+jwks_url: ""
+
+# The `iss` that tokens must have. Where a public key or JWKS is configured,
+# HS256 tokens may leave out `iss` and `aud`.
+jwt_issuer: ""
+
+# The `aud` that tokens must have.
+jwt_audience: ""
+
+# The lifetime of a minted token whose request names none.
+token_ttl: 1h
+
+# How long open subscriptions outlive a rotation that names no grace.
+rotation_grace: 30s
+
+# The origins of web apps that may connect, besides the gateway's own. For
+# example https://app.example.com. The list covers WebSockets and CORS.
+allowed_origins: []
+
+# ---- Connections
+
+# The most that is queued for one connection. A viewer that falls further behind
+# is paused, and then caught up from the log.
+budget: 1MiB
+
+# How long a connection stays quiet before it is sent a heartbeat. Keep it under
+# the idle timeout of every proxy on the way.
+heartbeat: 15s
+
+# How long a peer may take no bytes and answer no ping before it is closed.
+write_timeout: 60s
+
+# How long a new socket has to send its `auth` frame.
+auth_timeout: 10s
+
+# How long a request body may stall, unless it is a stream of JSON lines.
+body_timeout: 30s
+
+# ---- Retention
+
+# How much each session keeps of deltas and other events that are not owed. The
+# oldest go first, and viewers that missed them get a `gap` frame.
+retain_bytes: 64MiB
+
+# How much each session keeps of owed events. These are tool results, job
+# outcomes, whole messages, notices, and the events of turns and approvals.
+retain_owed_bytes: 64MiB
+
+# How long a session is kept after its last event.
+session_ttl: 168h
+
+# The largest event that is delivered whole. A larger one is delivered as a stub
+# whose `ref` leads to all of it, and a larger delta is split.
+inline_bytes: 256KiB
+
+# ---- Limits
+
+# The largest event that is accepted.
+max_event_bytes: 32MiB
+
+# The largest request body, unless it is a stream of JSON lines.
+max_body_bytes: 64MiB
+
+# The largest WebSocket frame that a client may send.
+max_frame_bytes: 4MiB
+
+# The deepest nesting of objects and arrays in an event.
+max_json_depth: 128
+
+# The most subscriptions on one socket.
+max_subscriptions: 1000
+
+# The most connections that one subject holds on one node.
+max_sockets_per_subject: 10000
+
+# The most requests a second on one socket, other than publishes.
+max_commands_per_second: 100
+
+# The most jobs that are pending in one session.
+max_pending_jobs: 10000
+
+# How many retry keys each session remembers. The least recently used goes first.
+max_retry_keys: 1024
+
+# ---- Client commands (publish, tail, token, rotate)
+
+# The gateway to call, by default the one that listens on this machine.
+url: ""
+
+# The API key or token to call it with. The default is the first of api_keys, or
+# else, for a gateway on this machine, the generated key.
+api_key: ""
