@@ -1,0 +1,116 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+const (
+	firstWait   = 100 * time.Millisecond
+	longestWait = 2 * time.Second
+	// longestRetryAfter keeps a proxy's header from parking a producer for hours.
+	longestRetryAfter = 30 * time.Second
+)
+
+// Error is a refusal by the gateway, or by something in front of it.
+type Error struct {
+	// Status is the HTTP status, or for a socket's refusal the one that its code has.
+	Status int
+	// Code is the protocol's name for it, such as "forbidden". It is empty if the
+	// answer did not come from a gateway.
+	Code    string
+	Message string
+
+	line       int64
+	expected   int64
+	retryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func readError(response *http.Response) *Error {
+	var body struct {
+		Error struct {
+			Code, Message  string
+			Line, Expected int64
+		}
+	}
+	refusal := foreignAnswer(response)
+	if json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&body) == nil && body.Error.Code != "" {
+		refusal.Code, refusal.Message = body.Error.Code, body.Error.Message
+		refusal.line, refusal.expected = body.Error.Line, body.Error.Expected
+	}
+	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
+		refusal.retryAfter = min(time.Duration(seconds)*time.Second, longestRetryAfter)
+	}
+	return refusal
+}
+
+func foreignAnswer(response *http.Response) *Error {
+	return &Error{
+		Status: response.StatusCode,
+		Message: fmt.Sprintf("the answer from %s (HTTP %d) is not a Lastword gateway's; check the URL, and any proxy on the way",
+			response.Request.URL.Host, response.StatusCode),
+	}
+}
+
+// transient reports whether waiting could cure err.
+func transient(err error) bool {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Status == http.StatusRequestTimeout || refusal.Status == http.StatusTooManyRequests ||
+			refusal.Status >= http.StatusInternalServerError && refusal.Status != http.StatusNotImplemented
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return !untrusted && !errors.Is(err, http.ErrSchemeMismatch)
+}
+
+// outage paces the attempts of one call.
+type outage struct {
+	cfg *Config
+	// began is zero while the gateway answers.
+	began time.Time
+	pause time.Duration
+}
+
+// wait sleeps before the next attempt, or returns the error that ends the call.
+func (o *outage) wait(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if !transient(cause) {
+		return cause
+	}
+	if o.began.IsZero() {
+		o.began, o.pause = time.Now(), firstWait
+		o.cfg.OnOutage(cause)
+	}
+	if o.cfg.RetryFor > 0 && time.Since(o.began) >= o.cfg.RetryFor {
+		return fmt.Errorf("gave up after %v: %w", o.cfg.RetryFor, cause)
+	}
+	pause := o.pause/2 + rand.N(o.pause/2)
+	if refusal, ok := errors.AsType[*Error](cause); ok {
+		pause = max(pause, refusal.retryAfter)
+	}
+	o.pause = min(2*o.pause, longestWait)
+	select {
+	case <-time.After(pause):
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w; the last attempt gave: %w", context.Cause(ctx), cause)
+	}
+}
+
+func (o *outage) end() {
+	if !o.began.IsZero() {
+		o.began = time.Time{}
+		o.cfg.OnOutage(nil)
+	}
+}
