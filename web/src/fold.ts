@@ -112,15 +112,17 @@ export class Fold {
   #foldCall(event: LoggedEvent): void {
     const id = text(event.call_id) ?? "";
     let slot = this.#calls.get(id);
-    // Providers reuse call ids from turn to turn.
-    if (!slot || (event.type === "tool.started" && !this.#runningCalls.has(slot))) {
+    const running = slot && this.#runningCalls.has(slot);
+    if (slot && !running && event.type === "tool.progress") return;
+    // Providers reuse call ids, so only a result that its turn's end overtook belongs to a call that is over.
+    const lateResult = event.type === "tool.completed" && slot?.item?.status === "ended";
+    if (!slot || !(running || lateResult)) {
       this.#messages.interrupt();
       slot = this.items.add<ToolCall>({ kind: "tool", key: `${event.seq}`, id, name: "", status: "running" });
       this.#calls.set(id, slot);
       this.#runningCalls.add(slot);
     }
     const { name, input } = slot.item!;
-    if (event.type !== "tool.completed" && !this.#runningCalls.has(slot)) return;
     this.items.change(slot, { name: text(event.name) ?? name, input: event.input ?? input, event });
     if (event.type !== "tool.completed") return;
     this.items.change(slot, {

@@ -3,7 +3,6 @@ import type { LoggedEvent } from "./protocol.ts";
 
 /** A message that has not been completed. One with no id takes a new slot after each tool call. */
 interface Draft {
-  named: boolean;
   slots: Slot<Message>[];
   completed?: boolean;
 }
@@ -12,6 +11,8 @@ interface Draft {
 export class Messages {
   readonly #items: Items;
   readonly #drafts = new Map<string, Draft>();
+  /** The drafts with no id that have had text since the last tool call. */
+  readonly #unnamed = new Set<Draft>();
   /** For each delta of the turn: where it went, and how long that text was before it. */
   #deltas: { seq: number; draft: Draft; slot: Slot<Message>; length: number }[] = [];
 
@@ -28,8 +29,9 @@ export class Messages {
 
   append(role: string, event: LoggedEvent): void {
     const name = draftName(role, event);
-    const draft = this.#drafts.get(name) ?? { named: event.id !== undefined, slots: [] };
+    const draft = this.#drafts.get(name) ?? { slots: [] };
     this.#drafts.set(name, draft);
+    if (event.id === undefined) this.#unnamed.add(draft);
     let slot = draft.slots.at(-1);
     if (!slot?.item?.streaming) draft.slots.push((slot = this.add(role, event, "")));
     const before = slot.item!.text;
@@ -64,11 +66,12 @@ export class Messages {
 
   /** A tool call began: text with no id that follows it belongs below it. */
   interrupt(): void {
-    this.#changeStreaming({ streaming: false }, (draft) => !draft.named);
+    this.#changeStreaming(this.#unnamed, { streaming: false });
+    this.#unnamed.clear();
   }
 
   markIncomplete(): void {
-    this.#changeStreaming({ incomplete: true });
+    this.#changeStreaming(this.#drafts.values(), { incomplete: true });
   }
 
   /** Drops the deltas from `seq` on, except those of completed messages. */
@@ -82,15 +85,16 @@ export class Messages {
   }
 
   endTurn(): void {
-    this.#changeStreaming({ streaming: false });
+    this.#changeStreaming(this.#drafts.values(), { streaming: false });
     this.#drafts.clear();
+    this.#unnamed.clear();
     this.#deltas = [];
   }
 
-  #changeStreaming(fields: Partial<Message>, applies: (draft: Draft) => boolean = () => true): void {
-    for (const draft of this.#drafts.values()) {
+  #changeStreaming(drafts: Iterable<Draft>, fields: Partial<Message>): void {
+    for (const draft of drafts) {
       const slot = draft.slots.at(-1);
-      if (slot?.item?.streaming && applies(draft)) this.#items.change(slot, fields);
+      if (slot?.item?.streaming) this.#items.change(slot, fields);
     }
   }
 }

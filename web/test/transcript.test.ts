@@ -123,6 +123,19 @@ describe("turns", () => {
     expect(calls.of("tool")).toMatchObject([{ status: "failed", input: 1 }, { status: "running" }]);
   });
 
+  test("a result that comes after its turn's end completes that call, and a second is another call", () => {
+    const session = fold(
+      turn("started"),
+      tool("started"),
+      turn("cancelled"),
+      tool("completed", { output: 1 }),
+    );
+    expect(session.add(tool("progress"), tool("completed", { output: 2 })).of("tool")).toMatchObject([
+      { status: "completed", output: 1 },
+      { output: 2 },
+    ]);
+  });
+
   test.each(["resumed", "continuation"])("turn.%s drops the failed attempt's unfinished text", (stage) => {
     const session = fold(
       turn("started"),
