@@ -1,0 +1,276 @@
+// Package rawjson validates JSON and slices it into members and elements without
+// decoding them, so that every value keeps its bytes.
+package rawjson
+
+import (
+	"fmt"
+	"unicode/utf8"
+)
+
+// Trusted is the depth limit for JSON that has already passed a real one.
+const Trusted = 1 << 20
+
+// SyntaxError says where and why input is not acceptable JSON.
+type SyntaxError struct {
+	Offset int
+	Reason string
+}
+
+func (e *SyntaxError) Error() string { return fmt.Sprintf("%s at byte %d", e.Reason, e.Offset+1) }
+
+// AppendMembers validates data as one JSON object in UTF-8, nested at most
+// maxDepth deep, and appends its members to dst. They alias data.
+func AppendMembers(dst Object, data []byte, maxDepth int) (Object, error) {
+	s := scanner{data: data, maxDepth: maxDepth}
+	if !s.opens('{', "object") || !s.object(&dst) || !s.ends() {
+		return nil, s.err
+	}
+	return dst, nil
+}
+
+// Elements is AppendMembers for an array.
+func Elements(data []byte, maxDepth int) ([][]byte, error) {
+	var elements [][]byte
+	s := scanner{data: data, maxDepth: maxDepth}
+	if !s.opens('[', "array") || !s.array(&elements) || !s.ends() {
+		return nil, s.err
+	}
+	return elements, nil
+}
+
+// scanner is a recursive-descent validator. Its methods report success, and
+// leave the cause of a failure in err.
+type scanner struct {
+	data     []byte
+	at       int
+	depth    int
+	maxDepth int
+	err      *SyntaxError
+}
+
+func (s *scanner) fail(reason string) bool {
+	s.err = &SyntaxError{Offset: s.at, Reason: reason}
+	return false
+}
+
+func (s *scanner) expected(what string) bool {
+	if s.at >= len(s.data) {
+		return s.fail("malformed JSON: expected " + what + " but the input ends")
+	}
+	found, size := utf8.DecodeRune(s.data[s.at:])
+	if found == utf8.RuneError && size == 1 {
+		return s.fail("invalid UTF-8")
+	}
+	return s.fail(fmt.Sprintf("malformed JSON: expected %s but found %q", what, found))
+}
+
+// peek skips white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.at < len(s.data); s.at++ {
+		if c := s.data[s.at]; c > ' ' || (c != ' ' && c != '\n' && c != '\r' && c != '\t') {
+			return c
+		}
+	}
+	return 0
+}
+
+func (s *scanner) opens(bracket byte, kind string) bool {
+	return s.peek() == bracket || s.expected("a JSON "+kind)
+}
+
+func (s *scanner) ends() bool {
+	s.peek()
+	return s.at == len(s.data) || s.expected("the end of the input")
+}
+
+func (s *scanner) value() bool {
+	switch c := s.peek(); {
+	case c == '"':
+		_, ok := s.text()
+		return ok
+	case c == '{':
+		return s.object(nil)
+	case c == '[':
+		return s.array(nil)
+	case c == '-' || isDigit(c):
+		return s.number()
+	default:
+		return s.word("true") || s.word("false") || s.word("null") || s.expected("a value")
+	}
+}
+
+func (s *scanner) word(word string) bool {
+	end := s.at + len(word)
+	if end > len(s.data) || string(s.data[s.at:end]) != word {
+		return false
+	}
+	s.at = end
+	return true
+}
+
+func (s *scanner) enter() bool {
+	if s.depth++; s.depth > s.maxDepth {
+		return s.fail("JSON nested past the depth limit")
+	}
+	s.at++
+	return true
+}
+
+func (s *scanner) leaves(bracket byte) bool {
+	if s.peek() != bracket {
+		return false
+	}
+	s.at++
+	s.depth--
+	return true
+}
+
+func (s *scanner) passes(separator byte, what string) bool {
+	if s.peek() != separator {
+		return s.expected(what)
+	}
+	s.at++
+	return true
+}
+
+func (s *scanner) object(members *Object) bool {
+	if !s.enter() {
+		return false
+	}
+	for first := true; !s.leaves('}'); first = false {
+		if !first && !s.passes(',', "',' or '}'") {
+			return false
+		}
+		if s.peek() != '"' {
+			return s.expected("a name in double quotes")
+		}
+		keyAt := s.at
+		escaped, ok := s.text()
+		key := s.data[keyAt:s.at]
+		if !ok || !s.passes(':', "':'") {
+			return false
+		}
+		s.peek()
+		valueAt := s.at
+		if !s.value() {
+			return false
+		}
+		if members != nil {
+			*members = append(*members, Member{key: key, escaped: escaped, Value: s.data[valueAt:s.at]})
+		}
+	}
+	return true
+}
+
+func (s *scanner) array(elements *[][]byte) bool {
+	if !s.enter() {
+		return false
+	}
+	for first := true; !s.leaves(']'); first = false {
+		if !first && !s.passes(',', "',' or ']'") {
+			return false
+		}
+		s.peek()
+		valueAt := s.at
+		if !s.value() {
+			return false
+		}
+		if elements != nil {
+			*elements = append(*elements, s.data[valueAt:s.at])
+		}
+	}
+	return true
+}
+
+// plain marks the bytes that stand for themselves inside a string.
+var plain = func() (table [256]bool) {
+	for c := ' '; c < utf8.RuneSelf; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
+func (s *scanner) text() (escaped, ok bool) {
+	data := s.data
+	for s.at++; ; {
+		at := s.at
+		for at < len(data) && plain[data[at]] {
+			at++
+		}
+		s.at = at
+		switch {
+		case at == len(data):
+			return false, s.expected("a closing quote")
+		case data[at] == '"':
+			s.at++
+			return escaped, true
+		case data[at] == '\\':
+			if escaped = true; !s.escape() {
+				return false, false
+			}
+		case data[at] < ' ':
+			return false, s.fail("malformed JSON: a string holds an unescaped line break or control character")
+		default:
+			r, size := utf8.DecodeRune(data[at:])
+			if r == utf8.RuneError && size == 1 {
+				return false, s.fail("invalid UTF-8")
+			}
+			s.at += size
+		}
+	}
+}
+
+func (s *scanner) escape() bool {
+	s.at++
+	if s.take(`"\/bfnrt`) {
+		return true
+	}
+	if !s.take("u") {
+		return s.expected("an escape after the backslash")
+	}
+	for range 4 {
+		if !s.take("0123456789abcdefABCDEF") {
+			return s.expected("a hexadecimal digit")
+		}
+	}
+	return true
+}
+
+func (s *scanner) number() bool {
+	s.take("-")
+	if !s.take("0") && !s.digits() {
+		return false
+	}
+	if s.take(".") && !s.digits() {
+		return false
+	}
+	if s.take("eE") {
+		s.take("+-")
+		return s.digits()
+	}
+	return true
+}
+
+// take passes the next byte if it is one of choices.
+func (s *scanner) take(choices string) bool {
+	if s.at == len(s.data) {
+		return false
+	}
+	for i := range len(choices) {
+		if s.data[s.at] == choices[i] {
+			s.at++
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scanner) digits() bool {
+	start := s.at
+	for s.at < len(s.data) && isDigit(s.data[s.at]) {
+		s.at++
+	}
+	return s.at > start || s.expected("a digit")
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }

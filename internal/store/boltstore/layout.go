@@ -1,0 +1,152 @@
+package boltstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/wire"
+)
+
+// buckets is the file's layout. Parts are kept apart by how often they change,
+// since bbolt rewrites a whole page for any key in it.
+type buckets struct {
+	// metas maps a session id to its meta.
+	metas *bolt.Bucket
+	// journals, blocks and records have keys made by partKey.
+	journals, blocks, records *bolt.Bucket
+	// byTime has keys of microseconds and a session id.
+	byTime *bolt.Bucket
+	// deadlines maps milliseconds and a tag to a session id.
+	deadlines *bolt.Bucket
+	values    *bolt.Bucket
+}
+
+var bucketNames = [...][]byte{
+	[]byte("metas"), []byte("journals"), []byte("blocks"), []byte("records"),
+	[]byte("by-time"), []byte("deadlines"), []byte("values"),
+}
+
+func createBuckets(tx *bolt.Tx) error {
+	for _, name := range bucketNames {
+		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func bucketsOf(tx *bolt.Tx) buckets {
+	var b [len(bucketNames)]*bolt.Bucket
+	for i, name := range bucketNames {
+		b[i] = tx.Bucket(name)
+	}
+	return buckets{metas: b[0], journals: b[1], blocks: b[2], records: b[3], byTime: b[4], deadlines: b[5], values: b[6]}
+}
+
+// The parts of a session. A lane's part is its number.
+const (
+	tailPart   = 't'
+	keysPart   = 'k'
+	statePart  = 's'
+	recordPart = 'r'
+)
+
+func sessionPrefix(session string) []byte { return append([]byte(session), 0) }
+
+func partKey(session string, part byte) []byte { return append(sessionPrefix(session), part) }
+
+func numberedKey(session string, part byte, number uint64) []byte {
+	return binary.BigEndian.AppendUint64(partKey(session, part), number)
+}
+
+func numberOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
+
+func recordKey(session, name string) []byte { return append(partKey(session, recordPart), name...) }
+
+func timedKey(time int64, name string) []byte {
+	return append(binary.BigEndian.AppendUint64(nil, uint64(time)), name...)
+}
+
+func splitTimedKey(key []byte) (time int64, name string) {
+	return int64(binary.BigEndian.Uint64(key)), string(key[8:])
+}
+
+func listedFrom(key []byte) store.Listed {
+	micros, session := splitTimedKey(key)
+	return store.Listed{Session: session, Active: time.UnixMicro(micros)}
+}
+
+// meta is what every commit rewrites. The zero meta is no session.
+type meta struct {
+	version     store.Version
+	head, pulse []byte
+	// commits numbers the pieces of the journals.
+	commits      uint64
+	activeMicros int64
+	expiresMilli int64
+}
+
+func (m meta) expired(now time.Time) bool {
+	return m.version != "" && now.UnixMilli() >= m.expiresMilli
+}
+
+func (m meta) encode() []byte {
+	data := wire.AppendBytes(wire.AppendBytes(wire.AppendBytes(nil, m.version), m.head), m.pulse)
+	return wire.AppendInt(wire.AppendInt(wire.AppendInt(data, m.commits), m.activeMicros), m.expiresMilli)
+}
+
+func decodeMeta(data []byte) meta {
+	in := wire.NewReader(data)
+	return meta{
+		version: store.Version(in.Bytes()), head: in.Bytes(), pulse: in.Bytes(),
+		commits: in.Uint(), activeMicros: int64(in.Uint()), expiresMilli: int64(in.Uint()),
+	}
+}
+
+func (b buckets) meta(session string) meta { return decodeMeta(b.metas.Get([]byte(session))) }
+
+func (b buckets) erase(session string, m meta) error {
+	prefix := sessionPrefix(session)
+	return errors.Join(
+		b.metas.Delete([]byte(session)),
+		b.byTime.Delete(timedKey(m.activeMicros, session)),
+		deleteRange(b.journals, prefix, nil),
+		deleteRange(b.blocks, prefix, nil),
+		deleteRange(b.records, prefix, nil),
+	)
+}
+
+// scan yields the pairs whose key has the prefix, from the key start on.
+func scan(bucket *bolt.Bucket, prefix, start []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		cursor := bucket.Cursor()
+		key, value := cursor.Seek(start)
+		for key != nil && bytes.HasPrefix(key, prefix) && yield(key, value) {
+			key, value = cursor.Next()
+		}
+	}
+}
+
+// deleteRange removes the keys with a prefix, up to and including last if given.
+func deleteRange(bucket *bolt.Bucket, prefix, last []byte) error {
+	// Collected first, because a cursor skips keys when it deletes as it goes.
+	var doomed [][]byte
+	for key := range scan(bucket, prefix, prefix) {
+		if last != nil && bytes.Compare(key, last) > 0 {
+			break
+		}
+		doomed = append(doomed, key)
+	}
+	for _, key := range doomed {
+		if err := bucket.Delete(key); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package boltstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+// Read implements store.Sessions.
+func (s *Store) Read(_ context.Context, query store.Query) (store.Snapshot, error) {
+	snapshot := store.Snapshot{Records: make([][]byte, len(query.Records))}
+	err := s.view(func(b buckets) {
+		session := query.Session
+		m := b.meta(session)
+		if m.version == "" || m.expired(s.Now()) {
+			return
+		}
+		// Values point into the file's mapping, so all are copied.
+		snapshot.Version, snapshot.Head, snapshot.Pulse = m.version, bytes.Clone(m.head), bytes.Clone(m.pulse)
+		if query.State {
+			snapshot.State = b.journal(session, statePart)
+		}
+		if query.Tail {
+			snapshot.Tail = b.journal(session, tailPart)
+		}
+		if query.Keys {
+			snapshot.Keys = b.journal(session, keysPart)
+		}
+		for i, name := range query.Records {
+			snapshot.Records[i] = bytes.Clone(b.records.Get(recordKey(session, name)))
+		}
+		for lane := 0; lane < store.Lanes && query.BlockBytes > 0; lane++ {
+			snapshot.Blocks[lane], snapshot.More[lane] = b.lane(query, byte(lane))
+		}
+	})
+	return snapshot, err
+}
+
+func (b buckets) journal(session string, part byte) (joined []byte) {
+	prefix := partKey(session, part)
+	for _, piece := range scan(b.journals, prefix, prefix) {
+		joined = append(joined, piece...)
+	}
+	return joined
+}
+
+func (b buckets) lane(query store.Query, lane byte) (blocks []store.Block, more bool) {
+	size := 0
+	for key, data := range scan(b.blocks, partKey(query.Session, lane), numberedKey(query.Session, lane, query.From)) {
+		if size >= query.BlockBytes {
+			return blocks, true
+		}
+		if blocks != nil {
+			size += len(data)
+		}
+		blocks = append(blocks, store.Block{Last: numberOf(key), Data: bytes.Clone(data)})
+	}
+	return blocks, false
+}
+
+// Commit implements store.Sessions. Insist needs nothing here: a node has one
+// writer for each session, and this store has one node.
+func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version, error) {
+	version := s.versions.Next()
+	conflict := false
+	err := s.update(ctx, func(b buckets) ([]store.Notice, error) {
+		if !commit.Due.IsZero() {
+			if err := b.deadlines.Put(timedKey(commit.Due.UnixMilli(), string(version)), []byte(commit.Session)); err != nil {
+				return nil, err
+			}
+		}
+		now, m := s.Now(), b.meta(commit.Session)
+		current := m.version
+		if m.expired(now) {
+			current = ""
+		}
+		if conflict = current != commit.Prev; conflict {
+			return nil, nil
+		}
+		if commit.Erase || m.expired(now) {
+			if err := b.erase(commit.Session, m); err != nil {
+				return nil, err
+			}
+			m = meta{}
+		}
+		if commit.Head == nil {
+			return commit.Notices, nil
+		}
+		m.version, m.expiresMilli = version, now.Add(s.ttl).UnixMilli()
+		return commit.Notices, b.apply(commit, m)
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case conflict:
+		return "", store.ErrConflict
+	case commit.Head == nil:
+		return "", nil
+	}
+	return version, nil
+}
+
+func (b buckets) apply(commit *store.Commit, m meta) error {
+	session := commit.Session
+	var errs []error
+	check := func(err error) {
+		if err != nil {
+			errs = append(errs, err)
+		}
+	}
+
+	// Even a session that was never active is in byTime, where the sweep finds it.
+	if !commit.Active.IsZero() || m.commits == 0 {
+		check(b.byTime.Delete(timedKey(m.activeMicros, session)))
+		m.activeMicros = max(commit.Active.UnixMicro(), 0)
+		check(b.byTime.Put(timedKey(m.activeMicros, session), nil))
+	}
+	m.head, m.pulse = commit.Head, commit.Pulse
+	m.commits++
+	check(b.metas.Put([]byte(session), m.encode()))
+
+	writeJournal := func(part byte, journal store.Journal) {
+		if journal.Clear {
+			check(deleteRange(b.journals, partKey(session, part), nil))
+		}
+		if len(journal.Append) > 0 {
+			check(b.journals.Put(numberedKey(session, part, m.commits), journal.Append))
+		}
+	}
+	writeJournal(statePart, store.Journal{Clear: commit.State != nil, Append: commit.State})
+	writeJournal(tailPart, commit.Tail)
+	writeJournal(keysPart, commit.Keys)
+
+	for name, value := range commit.Records {
+		if value == nil {
+			check(b.records.Delete(recordKey(session, name)))
+		} else {
+			check(b.records.Put(recordKey(session, name), value))
+		}
+	}
+	for lane := range byte(store.Lanes) {
+		if through := commit.Trim[lane]; through > 0 {
+			check(deleteRange(b.blocks, partKey(session, lane), numberedKey(session, lane, through)))
+		}
+		for _, block := range commit.Blocks[lane] {
+			check(b.blocks.Put(numberedKey(session, lane, block.Last), block.Data))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,64 @@
+package store
+
+import (
+	"crypto/rand"
+	"strconv"
+	"sync"
+	"sync/atomic"
+)
+
+// WriterBytes is the length of the prefix that the versions of one Versions share.
+const WriterBytes = 12
+
+// Versions hands out commit ids: a random name for this writer, then a count.
+type Versions struct {
+	writer string
+	count  atomic.Uint64
+}
+
+// NewVersions starts a writer that no other has been.
+func NewVersions() *Versions { return &Versions{writer: rand.Text()[:WriterBytes]} }
+
+// Next returns a new id, in letters and digits.
+func (v *Versions) Next() Version { return Version(v.writer + strconv.FormatUint(v.count.Add(1), 36)) }
+
+// Listeners maps topics to their listeners. The zero value is ready.
+type Listeners struct {
+	mu      sync.RWMutex
+	byTopic map[string]Listener
+}
+
+// Watch implements Notifier.
+func (l *Listeners) Watch(topic string, listener Listener) (stop func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.byTopic == nil {
+		l.byTopic = map[string]Listener{}
+	}
+	l.byTopic[topic] = listener
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.byTopic[topic] == listener {
+			delete(l.byTopic, topic)
+		}
+	}
+}
+
+// Of returns a topic's listener, or nil.
+func (l *Listeners) Of(topic string) Listener {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.byTopic[topic]
+}
+
+// Topics returns the topics that have a listener.
+func (l *Listeners) Topics() []string {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	topics := make([]string, 0, len(l.byTopic))
+	for topic := range l.byTopic {
+		topics = append(topics, topic)
+	}
+	return topics
+}

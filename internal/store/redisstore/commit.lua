@@ -1,0 +1,78 @@
+-- Applies one commit if the session is still at the version it was made from.
+-- Returns 1 when applied, now or by an earlier send of the same call, else 0.
+-- A script is not rolled back on error, so every check comes before any write.
+--
+-- KEYS  meta, tail, keys, records, lane 0, lane 1
+-- ARGV  prev, id, flags, now, ttl, head, pulse, tail, keys, then further writes,
+--       each as: argument count, command, index into KEYS (0: none), arguments
+-- meta  v version, h head, p pulse, s state, n how many of KEYS exist,
+--       x when the other keys expire, y and z the writer to yield to and until
+--       when, w<writer> that writer's last commit once another has followed it
+local WRITER_BYTES, YIELD_MS, EXPIRY_SLACK_MS = 12, 100, 600000
+
+local meta, prev, id, flags = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local now, ttl = tonumber(ARGV[4]), tonumber(ARGV[5])
+local writer = id:sub(1, WRITER_BYTES)
+local stored = redis.call('HMGET', meta, 'v', 'n', 'x', 'y', 'z')
+
+-- Eviction takes single keys, and part of a session is no session.
+local version = ''
+if stored[1] and redis.call('EXISTS', unpack(KEYS)) == tonumber(stored[2]) then
+  version = stored[1]
+end
+
+local yielding = stored[4] and stored[4] ~= writer and tonumber(stored[5]) > now
+if version ~= prev or (yielding and version ~= '') then
+  if version == id or redis.call('HGET', meta, 'w' .. writer) == id then
+    return 1
+  end
+  if flags:find('i', 1, true) and version ~= '' and not yielding then
+    redis.call('HSET', meta, 'y', writer, 'z', now + YIELD_MS)
+  end
+  return 0
+end
+
+local reshaped = version == '' or flags:find('e', 1, true)
+if reshaped then
+  redis.call('UNLINK', unpack(KEYS))
+elseif stored[4] then
+  redis.call('HDEL', meta, 'y', 'z')
+end
+if version ~= '' and version:sub(1, WRITER_BYTES) ~= writer and ARGV[6] ~= '' then
+  redis.call('HSET', meta, 'w' .. version:sub(1, WRITER_BYTES), version)
+end
+
+local at = 10
+while at <= #ARGV do
+  local count, key = tonumber(ARGV[at]), KEYS[tonumber(ARGV[at + 2])]
+  if key then
+    redis.call(ARGV[at + 1], key, unpack(ARGV, at + 3, at + 2 + count))
+    reshaped = true
+  else
+    redis.call(ARGV[at + 1], unpack(ARGV, at + 3, at + 2 + count))
+  end
+  at = at + 3 + count
+end
+if ARGV[6] == '' then
+  return 1
+end
+
+for journal = 2, 3 do
+  local more = ARGV[journal + 6]
+  if more ~= '' and redis.call('APPEND', KEYS[journal], more) == #more then
+    reshaped = true
+  end
+end
+redis.call('HSET', meta, 'v', id, 'h', ARGV[6], 'p', ARGV[7])
+redis.call('PEXPIRE', meta, ARGV[5])
+
+-- The other keys outlive meta a little, so most commits need not touch them.
+local slack = math.min(ttl, EXPIRY_SLACK_MS)
+if reshaped or tonumber(stored[3]) < now + ttl + slack / 2 then
+  local existing = 1
+  for i = 2, #KEYS do
+    existing = existing + redis.call('PEXPIRE', KEYS[i], ttl + slack)
+  end
+  redis.call('HSET', meta, 'n', existing, 'x', now + ttl + slack)
+end
+return 1

@@ -1,0 +1,170 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+var (
+	//go:embed swap.lua
+	swapSource string
+	swapScript = redis.NewScript(swapSource)
+)
+
+// listing is what a commit changes in the directory: two sorted sets, one by time
+// and one by name.
+type listing struct {
+	store.Listed
+	removed bool
+	// named is set by commits that change state, which spares a stream of deltas
+	// the second set and still repairs a missing entry.
+	named bool
+}
+
+func listingOf(commit *store.Commit) listing {
+	return listing{
+		Listed:  store.Listed{Session: commit.Session, Active: commit.Active},
+		removed: commit.Erase,
+		named:   commit.Prev == "" || commit.State != nil,
+	}
+}
+
+// queueListings updates the directory for a whole batch in a few commands.
+func (s *Store) queueListings(ctx context.Context, pipe redis.Pipeliner, batch []*call) {
+	var times, names []redis.Z
+	var removed []any
+	for _, c := range batch {
+		switch l := c.listing; {
+		case l.removed:
+			removed = append(removed, l.Session)
+		case !l.Active.IsZero():
+			times = append(times, redis.Z{Member: l.Session, Score: float64(l.Active.UnixMicro())})
+			if l.named {
+				names = append(names, redis.Z{Member: l.Session})
+			}
+		}
+	}
+	if len(removed) > 0 {
+		pipe.ZRem(ctx, s.keys.byTime(), removed...)
+		pipe.ZRem(ctx, s.keys.byName(), removed...)
+	}
+	if len(times) > 0 {
+		pipe.ZAdd(ctx, s.keys.byTime(), times...)
+	}
+	if len(names) > 0 {
+		pipe.ZAdd(ctx, s.keys.byName(), names...)
+	}
+}
+
+// Recent implements store.Directory.
+func (s *Store) Recent(ctx context.Context, after store.Listed, limit int) ([]store.Listed, error) {
+	falling := func(from, to string, count int) ([]redis.Z, error) {
+		return s.client.ZRevRangeByScoreWithScores(ctx, s.keys.byTime(), &redis.ZRangeBy{Max: from, Min: to, Count: int64(count)}).Result()
+	}
+	var found []redis.Z
+	from := "+inf"
+	if after.Session != "" {
+		micros := strconv.FormatInt(after.Active.UnixMicro(), 10)
+		tied, err := falling(micros, micros, -1)
+		if err != nil {
+			return nil, err
+		}
+		found = slices.DeleteFunc(tied, func(z redis.Z) bool { return memberOf(z) >= after.Session })
+		from = "(" + micros
+	}
+	older, err := falling(from, "-inf", limit)
+	if err != nil {
+		return nil, err
+	}
+	found = append(found, older...)
+	listed := make([]store.Listed, min(limit, len(found)))
+	for i := range listed {
+		listed[i] = store.Listed{Session: memberOf(found[i]), Active: time.UnixMicro(int64(found[i].Score))}
+	}
+	return listed, nil
+}
+
+// Named implements store.Directory.
+func (s *Store) Named(ctx context.Context, prefix, after string, limit int) ([]store.Listed, error) {
+	span := &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + "\xff", Count: int64(limit)}
+	if after >= prefix {
+		span.Min = "(" + after
+	}
+	names, err := s.client.ZRangeByLex(ctx, s.keys.byName(), span).Result()
+	if err != nil || len(names) == 0 {
+		return nil, err
+	}
+	times, err := s.client.ZMScore(ctx, s.keys.byTime(), names...).Result()
+	if err != nil {
+		return nil, err
+	}
+	listed := make([]store.Listed, len(names))
+	for i, name := range names {
+		listed[i] = store.Listed{Session: name, Active: time.UnixMicro(int64(times[i]))}
+	}
+	return listed, nil
+}
+
+func memberOf(z redis.Z) string {
+	member, _ := z.Member.(string)
+	return member
+}
+
+func deadlineMember(d store.Deadline) string { return d.Tag + " " + d.Session }
+
+func (s *Store) addDeadline(ctx context.Context, d store.Deadline) error {
+	return s.client.ZAdd(ctx, s.keys.deadlines(), redis.Z{Member: deadlineMember(d), Score: float64(d.Due.UnixMilli())}).Err()
+}
+
+// Earliest implements store.Deadlines.
+func (s *Store) Earliest(ctx context.Context, limit int) ([]store.Deadline, error) {
+	found, err := s.client.ZRangeWithScores(ctx, s.keys.deadlines(), 0, int64(limit)-1).Result()
+	deadlines := make([]store.Deadline, len(found))
+	for i, z := range found {
+		tag, session, _ := strings.Cut(memberOf(z), " ")
+		deadlines[i] = store.Deadline{Session: session, Due: time.UnixMilli(int64(z.Score)), Tag: tag}
+	}
+	return deadlines, err
+}
+
+// Dismiss implements store.Deadlines.
+func (s *Store) Dismiss(ctx context.Context, deadlines []store.Deadline) error {
+	if len(deadlines) == 0 {
+		return nil
+	}
+	members := make([]any, len(deadlines))
+	for i, d := range deadlines {
+		members[i] = deadlineMember(d)
+	}
+	return s.client.ZRem(ctx, s.keys.deadlines(), members...).Err()
+}
+
+// Values implements store.Shared.
+func (s *Store) Values(ctx context.Context, names []string) ([][]byte, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	found, err := s.client.HMGet(ctx, s.keys.values(), names...).Result()
+	if err != nil {
+		return nil, err
+	}
+	in := reply{items: found}
+	values := make([][]byte, len(names))
+	for i := range values {
+		values[i] = in.bytes()
+	}
+	return values, nil
+}
+
+// Swap implements store.Shared.
+func (s *Store) Swap(ctx context.Context, name string, old, next []byte) (bool, error) {
+	return swapScript.Run(ctx, s.client, []string{s.keys.values()}, name, old, next, s.keys.channel(store.ValuesTopic)).Bool()
+}

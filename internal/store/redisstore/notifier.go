@@ -1,0 +1,192 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+const (
+	pingInterval = time.Second
+	// The link is given up after a whole period of this length without even a pong.
+	linkSilence = 3 * time.Second
+	relinkWait  = 250 * time.Millisecond
+	// linkTopic is always subscribed, so that there is a link to judge.
+	linkTopic = "/link"
+)
+
+// notifier keeps one pub/sub link to Redis subscribed to the watched topics. It
+// runs its own receive loop because PubSub.Channel drops messages and hides
+// reconnects. Every confirmation of a subscription is a Doubt for its listener.
+type notifier struct {
+	pubsub    redis.UniversalClient
+	channel   func(topic string) string
+	log       *slog.Logger
+	listeners store.Listeners
+
+	linked      atomic.Bool
+	firstLinked chan struct{}
+	closeFirst  func()
+
+	mu      sync.Mutex
+	changed map[string]struct{}
+	wake    chan struct{}
+}
+
+func newNotifier(client redis.UniversalClient, keys keyspace, logger *slog.Logger) *notifier {
+	n := &notifier{
+		pubsub: client, channel: keys.channel, log: logger,
+		firstLinked: make(chan struct{}), changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
+	}
+	n.closeFirst = sync.OnceFunc(func() { close(n.firstLinked) })
+	return n
+}
+
+// Watch implements store.Notifier.
+func (n *notifier) Watch(topic string, listener store.Listener) (stop func()) {
+	forget := n.listeners.Watch(topic, listener)
+	n.markChanged(topic)
+	return func() {
+		forget()
+		n.markChanged(topic)
+	}
+}
+
+func (n *notifier) markChanged(topics ...string) {
+	n.mu.Lock()
+	for _, topic := range topics {
+		n.changed[topic] = struct{}{}
+	}
+	n.mu.Unlock()
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (n *notifier) takeChanged() map[string]struct{} {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	changed := n.changed
+	n.changed = map[string]struct{}{}
+	return changed
+}
+
+func (n *notifier) run(ctx context.Context) {
+	for {
+		err := n.link(ctx)
+		if n.linked.Swap(false) && ctx.Err() == nil {
+			n.log.Warn("the notification link to Redis broke; reconnecting", "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(relinkWait):
+		}
+	}
+}
+
+// link serves one connection until it fails.
+func (n *notifier) link(ctx context.Context) error {
+	link := n.pubsub.Subscribe(ctx)
+	var heard atomic.Bool
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return n.receive(ctx, link, &heard) })
+	group.Go(func() error { return n.steer(ctx, link) })
+	group.Go(func() error {
+		defer func() { _ = link.Close() }() // Ends a blocked receive.
+		for {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(linkSilence):
+				if !heard.Swap(false) {
+					return errors.New("no pong in time")
+				}
+			}
+		}
+	})
+	return group.Wait()
+}
+
+func (n *notifier) receive(ctx context.Context, link *redis.PubSub, heard *atomic.Bool) error {
+	stem := n.channel("")
+	for {
+		received, err := link.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		heard.Store(true)
+		switch message := received.(type) {
+		case *redis.Message:
+			if listener := n.listeners.Of(strings.TrimPrefix(message.Channel, stem)); listener != nil {
+				listener.Notice([]byte(message.Payload))
+			}
+		case *redis.Subscription:
+			if message.Kind == "subscribe" {
+				n.confirm(strings.TrimPrefix(message.Channel, stem))
+			}
+		}
+	}
+}
+
+func (n *notifier) confirm(topic string) {
+	if topic == linkTopic {
+		n.linked.Store(true)
+		n.closeFirst()
+	} else if listener := n.listeners.Of(topic); listener != nil {
+		listener.Doubt()
+	}
+}
+
+// steer pings, and keeps the link's channels equal to the watched topics.
+func (n *notifier) steer(ctx context.Context, link *redis.PubSub) error {
+	subscribed := map[string]bool{}
+	n.markChanged(n.listeners.Topics()...)
+	pings := time.NewTicker(pingInterval)
+	defer pings.Stop()
+	err := link.Subscribe(ctx, n.channel(linkTopic))
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-pings.C:
+			err = link.Ping(ctx)
+		case <-n.wake:
+			err = n.applyChanges(ctx, link, subscribed)
+		}
+	}
+	return err
+}
+
+func (n *notifier) applyChanges(ctx context.Context, link *redis.PubSub, subscribed map[string]bool) error {
+	var join, leave []string
+	for topic := range n.takeChanged() {
+		switch watched := n.listeners.Of(topic) != nil; {
+		case watched && !subscribed[topic]:
+			subscribed[topic] = true
+			join = append(join, n.channel(topic))
+		case !watched && subscribed[topic]:
+			delete(subscribed, topic)
+			leave = append(leave, n.channel(topic))
+		}
+	}
+	if len(join) > 0 {
+		if err := link.Subscribe(ctx, join...); err != nil {
+			return err
+		}
+	}
+	if len(leave) > 0 {
+		return link.Unsubscribe(ctx, leave...)
+	}
+	return nil
+}

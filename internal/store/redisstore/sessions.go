@@ -1,0 +1,178 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+var (
+	//go:embed read.lua
+	readSource string
+	readScript = newScript(readSource)
+
+	//go:embed commit.lua
+	commitSource string
+	// The shebang makes a full Redis refuse a commit before its first write. An
+	// erasure must still run, since it is the way out.
+	commitScript = newScript("#!lua\n" + commitSource)
+	eraseScript  = newScript("#!lua flags=allow-oom\n" + commitSource)
+)
+
+// Read implements store.Sessions.
+func (s *Store) Read(ctx context.Context, query store.Query) (store.Snapshot, error) {
+	args := s.keys.appendSession(readScript.args(), query.Session)
+	args = append(args, flag(query.State, "s")+flag(query.Tail, "t")+flag(query.Keys, "k"), query.From, query.BlockBytes)
+	for _, name := range query.Records {
+		args = append(args, name)
+	}
+	result, err := s.reads.do(ctx, &call{script: readScript, args: args})
+	if err != nil {
+		return store.Snapshot{}, err
+	}
+	snapshot := store.Snapshot{Records: make([][]byte, len(query.Records))}
+	items, _ := result.([]any)
+	if len(items) == 1 {
+		s.logger.Warn("Redis evicted part of a session, which now counts as lost", "session", query.Session)
+	}
+	if len(items) <= 1 {
+		return snapshot, nil
+	}
+
+	in := reply{items: items}
+	snapshot.Version = store.Version(in.text())
+	snapshot.Head, snapshot.Pulse, snapshot.State = in.bytes(), in.bytes(), in.bytes()
+	snapshot.Tail, snapshot.Keys = in.bytes(), in.bytes()
+	for i := range snapshot.Records {
+		snapshot.Records[i] = in.bytes()
+	}
+	for lane := range store.Lanes {
+		snapshot.More[lane] = in.number() == 1
+		for range in.number() {
+			last, err := strconv.ParseUint(strings.TrimSuffix(in.text(), "-0"), 10, 64)
+			if err != nil {
+				return store.Snapshot{}, errors.New("a lane in Redis holds an entry that Lastword did not write")
+			}
+			snapshot.Blocks[lane] = append(snapshot.Blocks[lane], store.Block{Last: last, Data: in.bytes()})
+		}
+	}
+	return snapshot, nil
+}
+
+// Commit implements store.Sessions.
+func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version, error) {
+	version := s.versions.Next()
+	if !commit.Due.IsZero() {
+		// The index cannot share the session's script in a Cluster. Written first,
+		// it can only be stale, never missing.
+		if err := s.addDeadline(ctx, store.Deadline{Session: commit.Session, Due: commit.Due, Tag: string(version)}); err != nil {
+			return "", err
+		}
+	}
+	applied, err := s.commits.do(ctx, s.commitCall(commit, version))
+	switch {
+	case err != nil:
+		return "", err
+	case applied != int64(1):
+		return "", store.ErrConflict
+	case commit.Head == nil:
+		return "", nil
+	}
+	return version, nil
+}
+
+func (s *Store) commitCall(commit *store.Commit, version store.Version) *call {
+	script := commitScript
+	if commit.Erase {
+		script = eraseScript
+	}
+	args := append(s.keys.appendSession(script.args(), commit.Session),
+		string(commit.Prev), string(version), flag(commit.Erase, "e")+flag(commit.Insist, "i"),
+		s.Now().UnixMilli(), s.ttl.Milliseconds(),
+		commit.Head, commit.Pulse, commit.Tail.Append, commit.Keys.Append)
+	write := func(command string, key int, rest ...any) {
+		args = append(append(args, len(rest), command, key), rest...)
+	}
+	if commit.State != nil {
+		write("HSET", metaKey, "s", commit.State)
+	}
+	if commit.Tail.Clear {
+		write("DEL", tailKey)
+	}
+	if commit.Keys.Clear {
+		write("DEL", keysKey)
+	}
+	for name, value := range commit.Records {
+		if value == nil {
+			write("HDEL", recordsKey, name)
+		} else {
+			write("HSET", recordsKey, name, value)
+		}
+	}
+	for lane := range store.Lanes {
+		if through := commit.Trim[lane]; through > 0 {
+			write("XTRIM", firstLaneKey+lane, "MINID", through+1)
+		}
+		for _, block := range commit.Blocks[lane] {
+			write("XADD", firstLaneKey+lane, strconv.FormatUint(block.Last, 10)+"-0", "d", block.Data)
+		}
+	}
+	for _, notice := range commit.Notices {
+		write("PUBLISH", noKey, s.keys.channel(notice.Topic), notice.Payload)
+	}
+	return &call{script: script, args: args, listing: listingOf(commit)}
+}
+
+func flag(set bool, letter string) string {
+	if set {
+		return letter
+	}
+	return ""
+}
+
+// script is a Lua script that is called through a pipeline.
+type script struct {
+	source string
+	hash   any
+}
+
+func newScript(source string) *script {
+	return &script{source: source, hash: redis.NewScript(source).Hash()}
+}
+
+func (s *script) args() []any {
+	const usual = 24
+	return append(make([]any, 0, usual), "evalsha", s.hash)
+}
+
+// reply takes a script's results in order.
+type reply struct{ items []any }
+
+func (r *reply) next() any {
+	item := r.items[0]
+	r.items = r.items[1:]
+	return item
+}
+
+func (r *reply) text() string {
+	text, _ := r.next().(string)
+	return text
+}
+
+func (r *reply) number() int64 {
+	number, _ := r.next().(int64)
+	return number
+}
+
+func (r *reply) bytes() []byte {
+	if text := r.text(); text != "" {
+		return []byte(text)
+	}
+	return nil
+}

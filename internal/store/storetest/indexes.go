@@ -1,0 +1,146 @@
+package storetest
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+// Ear is a store.Listener that hands on what it hears.
+type Ear struct {
+	Notices chan string
+	Doubts  chan struct{}
+}
+
+// Listen watches a topic until the test ends, and returns once notices get through.
+func Listen(t *testing.T, st store.Store, topic string) Ear {
+	t.Helper()
+	ear := Ear{Notices: make(chan string, 1000), Doubts: make(chan struct{}, 1000)}
+	t.Cleanup(st.Watch(topic, ear))
+	// A store either delivers from the start, or raises a doubt when it begins to.
+	subject{t, st}.commit(store.Commit{Session: "probe", Notices: []store.Notice{{Topic: topic, Payload: probe}}})
+	Receive(t, ear.Doubts)
+	return ear
+}
+
+var probe = []byte("probe")
+
+// Notice implements store.Listener.
+func (e Ear) Notice(payload []byte) {
+	if string(payload) == string(probe) {
+		e.Doubt()
+	} else {
+		e.Notices <- string(payload)
+	}
+}
+
+// Doubt implements store.Listener.
+func (e Ear) Doubt() { e.Doubts <- struct{}{} }
+
+// Receive fails the test if nothing comes.
+func Receive[T any](t *testing.T, from <-chan T) T {
+	t.Helper()
+	select {
+	case value := <-from:
+		return value
+	case <-time.After(30 * time.Second):
+		t.Fatal("nothing arrived")
+		panic("unreachable")
+	}
+}
+
+func noticesFollowCommitsInOrder(s subject) {
+	ear := Listen(s.T, s.store, "s")
+	refused := store.Commit{Session: "s", Prev: "stale", Head: binary, Notices: []store.Notice{{Topic: "s", Payload: binary}}}
+	_, err := s.store.Commit(s.Context(), &refused)
+	s.equal(err, store.ErrConflict)
+	for i := range 20 {
+		payload := fmt.Append(nil, i, binary)
+		s.commit(store.Commit{Session: "s", Head: payload, Notices: []store.Notice{{Topic: "other"}, {Topic: "s", Payload: payload}}})
+		s.equal(Receive(s.T, ear.Notices), string(payload))
+	}
+}
+
+func (s subject) named(prefix, after string, limit int) []string {
+	s.Helper()
+	listed, err := s.store.Named(s.Context(), prefix, after, limit)
+	s.check(err)
+	var ids []string
+	for _, l := range listed {
+		ids = append(ids, l.Session)
+	}
+	return ids
+}
+
+func directoryPagesBothWays(s subject) {
+	start := time.Now().Truncate(time.Microsecond)
+	touch := func(session string, micros time.Duration) {
+		s.commit(store.Commit{Session: session, Active: start.Add(micros * time.Microsecond)})
+	}
+	touch("a:1", 1)
+	touch("a:2", 2)
+	touch("a:3", 2)
+	touch("ab", 2)
+	touch("b:1", 3)
+	touch("a:1", 4)
+	s.commit(store.Commit{Session: "a:2"})
+
+	var order []string
+	for after := (store.Listed{}); ; {
+		page, err := s.store.Recent(s.Context(), after, 2)
+		s.check(err)
+		if len(page) == 0 {
+			break
+		}
+		for _, after = range page {
+			order = append(order, fmt.Sprint(after.Session, "@", after.Active.Sub(start).Microseconds()))
+		}
+	}
+	s.equal(order, []string{"a:1@4", "b:1@3", "ab@2", "a:3@2", "a:2@2"})
+
+	s.equal(s.named("a:", "", 2), []string{"a:1", "a:2"})
+	s.equal(s.named("a:", "a:2", 2), []string{"a:3"})
+	s.equal(s.named("c", "", 2), []string(nil))
+	listed, err := s.store.Named(s.Context(), "b", "", 1)
+	s.check(err)
+	s.equal(listed[0].Active.Sub(start), 3*time.Microsecond)
+}
+
+func deadlinesComeEarliestFirst(s subject) {
+	start := time.Now().Truncate(time.Millisecond)
+	s.commit(store.Commit{Session: "late", Due: start.Add(time.Hour)})
+	s.commit(store.Commit{Session: "twice", Due: start})
+	s.commit(store.Commit{Session: "twice", Due: start})
+	earliest := func(limit int) ([]store.Deadline, []string) {
+		deadlines, err := s.store.Earliest(s.Context(), limit)
+		s.check(err)
+		var described []string
+		for _, d := range deadlines {
+			described = append(described, fmt.Sprint(d.Session, "+", d.Due.Sub(start)))
+		}
+		return deadlines, described
+	}
+	first, described := earliest(2)
+	s.equal(described, []string{"twice+0s", "twice+0s"})
+	s.check(s.store.Dismiss(s.Context(), first[:1]))
+	_, described = earliest(10)
+	s.equal(described, []string{"twice+0s", "late+1h0m0s"})
+}
+
+func valuesSwapAtomically(s subject) {
+	ear := Listen(s.T, s.store, store.ValuesTopic)
+	for _, c := range []struct {
+		old, next []byte
+		swapped   bool
+	}{{nil, []byte("1"), true}, {nil, []byte("2"), false}, {[]byte("1"), binary, true}} {
+		swapped, err := s.store.Swap(s.Context(), "a name", c.old, c.next)
+		s.check(err)
+		s.equal(swapped, c.swapped)
+	}
+	values, err := s.store.Values(s.Context(), []string{"missing", "a name"})
+	s.check(err)
+	s.equal(values, [][]byte{nil, binary})
+	s.equal(Receive(s.T, ear.Notices), "a name")
+}
