@@ -18,7 +18,6 @@ const (
 	BadRequest       Code = "bad_request"
 	BadEvent         Code = "bad_event"
 	BadFrame         Code = "bad_frame"
-	BadCursor        Code = "bad_cursor"
 	Unauthorized     Code = "unauthorized"
 	TokenExpired     Code = "token_expired"
 	TokenStale       Code = "token_stale"
@@ -40,7 +39,6 @@ var statuses = map[Code]int{
 	BadRequest:       http.StatusBadRequest,
 	BadEvent:         http.StatusBadRequest,
 	BadFrame:         http.StatusBadRequest,
-	BadCursor:        http.StatusBadRequest,
 	Unauthorized:     http.StatusUnauthorized,
 	TokenExpired:     http.StatusUnauthorized,
 	TokenStale:       http.StatusUnauthorized,

@@ -1,10 +1,13 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
 )
 
 // WriterBytes is the length of the prefix that the versions of one Versions share.
@@ -61,4 +64,21 @@ func (l *Listeners) Topics() []string {
 		topics = append(topics, topic)
 	}
 	return topics
+}
+
+// Read is one read on a caller's behalf: bounded by Timeout, and failing with the
+// error that the caller should see.
+func Read(ctx context.Context, sessions Sessions, query Query) (Snapshot, error) {
+	return Call(ctx, func(ctx context.Context) (Snapshot, error) { return sessions.Read(ctx, query) })
+}
+
+// Call is Read for any other method of a store.
+func Call[T any](ctx context.Context, method func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	result, err := method(ctx)
+	if err != nil {
+		return result, problem.StoreDown(err)
+	}
+	return result, nil
 }

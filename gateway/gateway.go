@@ -1,0 +1,131 @@
+// Package gateway is Lastword as an http.Handler: producers publish events to it,
+// and viewers follow them over WebSocket or SSE. docs/protocol.md has the routes
+// and frames.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/lastword-gateway/lastword/auth"
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/feed"
+	"github.com/lastword-gateway/lastword/internal/metrics"
+	"github.com/lastword-gateway/lastword/internal/pass"
+	"github.com/lastword-gateway/lastword/internal/query"
+	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/writer"
+)
+
+// Gateway is one node. It is safe for concurrent use. Mount it on a server with no
+// read, write or handler timeout, since it sets its own.
+type Gateway struct {
+	cfg       Config
+	limits    event.Limits
+	log       *slog.Logger
+	startedAt time.Time
+
+	store     store.Store
+	authority *auth.Authority
+	passes    *pass.Office
+	writer    *writer.Writer
+	reader    query.Reader
+	hub       *feed.Hub
+	metrics   *metrics.Metrics
+	roster    roster
+	router    http.Handler
+	// outageLog keeps an outage from logging once for every request.
+	outageLog rate.Sometimes
+
+	stopWorkers context.CancelFunc
+	workers     sync.WaitGroup
+	shutdown    sync.Once
+}
+
+// New checks the settings and opens the store. ctx bounds only the start; Shutdown
+// ends the gateway.
+func New(ctx context.Context, cfg Config) (*Gateway, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	st, err := openStore(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	g, err := newOnStore(ctx, cfg, st)
+	if err != nil {
+		return nil, errors.Join(err, st.Close())
+	}
+	return g, nil
+}
+
+func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, error) {
+	if err := checkFormat(ctx, st); err != nil {
+		return nil, err
+	}
+	authority, err := auth.New(ctx, auth.Config{
+		APIKeys: cfg.APIKeys, Secrets: cfg.JWTSecrets, PublicKeyFile: cfg.JWTPublicKeyFile,
+		JWKSURL: cfg.JWKSURL, Issuer: cfg.JWTIssuer, Audience: cfg.JWTAudience, Logger: cfg.Logger,
+	}, sharedValues{st})
+	if err != nil {
+		return nil, err
+	}
+	g := &Gateway{
+		cfg: cfg, log: cfg.Logger, startedAt: time.Now(),
+		limits: event.Limits{MaxBytes: cfg.MaxEventBytes, MaxDepth: cfg.MaxJSONDepth},
+		store:  st, authority: authority, reader: query.Reader{Store: st},
+		passes:    pass.NewOffice(authority, st.Now, cfg.MaxSocketsPerSubject),
+		outageLog: rate.Sometimes{Interval: 5 * time.Second},
+	}
+	g.metrics = metrics.New(cfg.Version, g.roster.queuedBytes)
+	g.roster.init(g.metrics)
+	g.writer = writer.New(st, cfg.rules(), func(c writer.Committed) { g.metrics.Committed(c.Events, c.Took) })
+	g.hub = feed.NewHub(st, feed.Options{Budget: cfg.Budget, InlineBytes: cfg.InlineBytes, Observer: g.metrics, Logger: g.log})
+	g.router = g.routes()
+
+	running, stop := context.WithCancel(context.Background())
+	g.stopWorkers = stop
+	stopWatching := st.Watch(store.ValuesTopic, g.passes)
+	g.workers.Go(func() {
+		defer stopWatching()
+		g.passes.Run(running, cfg.Heartbeat/2)
+	})
+	return g, nil
+}
+
+func (c Config) rules() *session.Rules {
+	return &session.Rules{
+		Retention:   eventlog.Retention{Bytes: c.RetainBytes, OwedBytes: c.RetainOwedBytes},
+		InlineBytes: c.InlineBytes, MaxPendingJobs: c.MaxPendingJobs, MaxRetryKeys: c.MaxRetryKeys,
+	}
+}
+
+// ServeHTTP serves /v1/, /healthz, /readyz and /metrics.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
+
+// Shutdown fails /readyz, closes sockets with 1012, ends streams, lets commits
+// finish, and closes the store. If ctx ends first, connections are cut instead.
+// http.Server.Shutdown does none of this, and waits for the streams, so call this
+// one first. Later calls do nothing.
+func (g *Gateway) Shutdown(ctx context.Context) (err error) {
+	g.shutdown.Do(func() {
+		g.roster.drain(ctx)
+		g.writer.Close()
+		g.stopWorkers()
+		g.workers.Wait()
+		g.hub.Close()
+		g.authority.Close()
+		err = g.store.Close()
+	})
+	return err
+}

@@ -1,0 +1,151 @@
+package gateway
+
+import (
+	"bytes"
+	"strings"
+	"sync"
+
+	"github.com/lastword-gateway/lastword/auth"
+	"github.com/lastword-gateway/lastword/internal/frame"
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/writer"
+)
+
+const (
+	maxSessionsPerRequest = 10_000
+	// envelopeDepth is what a frame, or a body for many sessions, wraps an event in.
+	envelopeDepth = 3
+)
+
+// publish serves POST /v1/sessions/{session}/events.
+func (g *Gateway) publish(c *call) error {
+	publication, err := publicationFromHeaders(c)
+	if err != nil {
+		return err
+	}
+	mediaType, _, _ := strings.Cut(c.Header.Get("Content-Type"), ";")
+	if strings.EqualFold(strings.TrimSpace(mediaType), "application/x-ndjson") {
+		return g.publishStream(c, publication)
+	}
+	body, err := g.readBody(c)
+	if err != nil {
+		return err
+	}
+	var refusal *problem.Error
+	if publication.Events, refusal = g.limits.ParseAll(body); refusal != nil {
+		return hintAtStream(refusal, body)
+	}
+	var receipt session.Receipt
+	if err := g.writer.Do(c.session, publication.Size(), func(tx *session.Tx) (err error) {
+		receipt, err = tx.Publish(publication)
+		return err
+	}); err != nil {
+		return err
+	}
+	return c.answer(g.counted(receipt))
+}
+
+func publicationFromHeaders(c *call) (p session.Publication, err error) {
+	p.Key = c.Header.Get("Idempotency-Key")
+	if p.Offset, err = wholeNumber("Lastword-Offset", c.Header.Get("Lastword-Offset"), 0); err != nil {
+		return p, err
+	}
+	return p, p.Check()
+}
+
+// hintAtStream names the likely cause when JSON lines come under another content type.
+func hintAtStream(refusal *problem.Error, body []byte) error {
+	first, rest, _ := bytes.Cut(bytes.TrimSpace(body), []byte("\n"))
+	if len(rest) > 0 && rawjson.Members(first) != nil {
+		return problem.New(refusal.Code, "%s; for one event on each line, send Content-Type: application/x-ndjson", refusal.Message)
+	}
+	return refusal
+}
+
+func (g *Gateway) counted(receipt session.Receipt) session.Receipt {
+	g.metrics.Duplicates.Add(float64(receipt.Duplicates))
+	g.metrics.Dropped.Add(float64(receipt.Dropped))
+	return receipt
+}
+
+// publishToMany serves POST /v1/events.
+func (g *Gateway) publishToMany(c *call) error {
+	if err := needScope(c.identity, auth.Publish); err != nil {
+		return err
+	}
+	body, err := g.readBody(c)
+	if err != nil {
+		return err
+	}
+	items, err := rawjson.Elements(body, g.cfg.MaxJSONDepth+envelopeDepth)
+	if err != nil {
+		return problem.New(problem.BadRequest, `the body must be an array of {"session", "events"}: %v`, err)
+	}
+	if len(items) > maxSessionsPerRequest {
+		return problem.New(problem.TooLarge, "a request holds at most %d items; split it", maxSessionsPerRequest)
+	}
+
+	results := make([]any, len(items))
+	var pending sync.WaitGroup
+	pending.Add(len(items))
+	for i, item := range items {
+		request := frame.ParseBody(item, rawjson.Trusted, problem.BadRequest)
+		g.submit(c.identity, request.Session(), request, func(receipt session.Receipt, err error) {
+			if results[i] = receipt; err != nil {
+				results[i] = map[string]any{"error": g.account(err)}
+			}
+			pending.Done()
+		})
+	}
+	pending.Wait()
+	return c.answer(map[string]any{"results": results})
+}
+
+func needScope(identity *auth.Identity, scope auth.Scope) error {
+	if !identity.Has(scope) {
+		return problem.New(problem.Forbidden, "the token lacks the scope %q", scope.String())
+	}
+	return nil
+}
+
+// submit publishes what a frame or an item asks for, without waiting, and calls
+// done exactly once.
+func (g *Gateway) submit(identity *auth.Identity, id string, request *frame.Request, done func(session.Receipt, error)) {
+	var receipt session.Receipt
+	publication, err := g.publicationFromRequest(identity, id, request)
+	if err != nil {
+		done(receipt, err)
+		return
+	}
+	g.writer.Submit(id, writer.Change{
+		Size: publication.Size(),
+		Apply: func(tx *session.Tx) (err error) {
+			receipt, err = tx.Publish(publication)
+			return err
+		},
+		Done: func(err error) {
+			if err == nil {
+				g.counted(receipt)
+			}
+			done(receipt, err)
+		},
+	})
+}
+
+func (g *Gateway) publicationFromRequest(identity *auth.Identity, id string, request *frame.Request) (session.Publication, error) {
+	events := request.Require("events")
+	p := session.Publication{Key: request.Text("key"), Offset: request.Count("offset")}
+	if err := request.Err(); err != nil {
+		return p, err
+	}
+	if err := identity.Allow(auth.Publish, id); err != nil {
+		return p, err
+	}
+	var refusal *problem.Error
+	if p.Events, refusal = g.limits.ParseAll(events); refusal != nil {
+		return p, refusal
+	}
+	return p, p.Check()
+}

@@ -1,0 +1,59 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/store/boltstore"
+	"github.com/lastword-gateway/lastword/internal/store/redisstore"
+)
+
+func openStore(ctx context.Context, cfg Config) (store.Store, error) {
+	if cfg.Store == "" {
+		return boltstore.Open(cfg.DataDir, cfg.SessionTTL)
+	}
+	return redisstore.Open(ctx, redisstore.Options{URL: cfg.Store, Prefix: cfg.KeyPrefix, TTL: cfg.SessionTTL, Logger: cfg.Logger})
+}
+
+// checkFormat stamps a new store with this build's format, and refuses any other.
+func checkFormat(ctx context.Context, st store.Store) error {
+	stored, err := sharedValues{st}.ensure(ctx, "format", []byte(strconv.Itoa(eventlog.Format)))
+	if err != nil {
+		return err
+	}
+	if string(stored) != strconv.Itoa(eventlog.Format) {
+		return fmt.Errorf("the store has format %s and this build reads format %d; run the release that wrote it, or a later one", stored, eventlog.Format)
+	}
+	return nil
+}
+
+// sharedValues is a store's values with the time limit and errors of a request. It
+// implements auth.Store.
+type sharedValues struct{ store.Store }
+
+func (s sharedValues) Values(ctx context.Context, names []string) ([][]byte, error) {
+	return store.Call(ctx, func(ctx context.Context) ([][]byte, error) { return s.Store.Values(ctx, names) })
+}
+
+func (s sharedValues) Swap(ctx context.Context, name string, old, next []byte) (bool, error) {
+	return store.Call(ctx, func(ctx context.Context) (bool, error) { return s.Store.Swap(ctx, name, old, next) })
+}
+
+// ensure returns a value, first setting it to initial if no node has set it.
+func (s sharedValues) ensure(ctx context.Context, name string, initial []byte) ([]byte, error) {
+	for {
+		values, err := s.Values(ctx, []string{name})
+		if err != nil {
+			return nil, err
+		}
+		if values[0] != nil {
+			return values[0], nil
+		}
+		if _, err := s.Swap(ctx, name, nil, initial); err != nil {
+			return nil, err
+		}
+	}
+}

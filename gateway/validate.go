@@ -1,0 +1,70 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+var keyPrefixPattern = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,64}$`)
+
+// validate names every setting that is out of range, as the environment spells it.
+func (c Config) validate() error {
+	const kib = 1 << 10
+	var errs []error
+	fail := func(format string, args ...any) { errs = append(errs, fmt.Errorf("LASTWORD_"+format, args...)) }
+	size := func(name string, value, least int) {
+		if value < least {
+			fail("%s must be at least %s", name, humanize.IBytes(uint64(least)))
+		}
+	}
+	duration := func(name string, value, least time.Duration) {
+		if value < least {
+			fail("%s must be at least %v", name, least)
+		}
+	}
+	count := func(name string, value int) {
+		if value < 1 {
+			fail("%s must be at least 1", name)
+		}
+	}
+
+	if c.Store == "" && c.DataDir == "" {
+		fail("DATA_DIR must name a folder for the embedded store")
+	}
+	if !keyPrefixPattern.MatchString(c.KeyPrefix) {
+		fail("KEY_PREFIX must be 1 to 64 characters of A-Z a-z 0-9 _ . : -")
+	}
+	for _, origin := range c.AllowedOrigins {
+		if err := checkOriginPattern(origin); err != nil {
+			fail("ALLOWED_ORIGINS: %w", err)
+		}
+	}
+	duration("TOKEN_TTL", c.TokenTTL, time.Second)
+	duration("ROTATION_GRACE", c.RotationGrace, 0)
+	duration("HEARTBEAT", c.Heartbeat, 10*time.Millisecond)
+	duration("WRITE_TIMEOUT", c.WriteTimeout, 100*time.Millisecond)
+	duration("AUTH_TIMEOUT", c.AuthTimeout, 10*time.Millisecond)
+	duration("BODY_TIMEOUT", c.BodyTimeout, 10*time.Millisecond)
+	duration("SESSION_TTL", c.SessionTTL, 100*time.Millisecond)
+	size("BUDGET", c.Budget, kib)
+	size("RETAIN_BYTES", c.RetainBytes, kib)
+	size("RETAIN_OWED_BYTES", c.RetainOwedBytes, kib)
+	size("INLINE_BYTES", c.InlineBytes, kib)
+	size("MAX_EVENT_BYTES", c.MaxEventBytes, kib)
+	size("MAX_BODY_BYTES", c.MaxBodyBytes, kib)
+	size("MAX_FRAME_BYTES", c.MaxFrameBytes, kib)
+	// The scanner recurses, and clients' parsers have limits of their own.
+	if c.MaxJSONDepth < 4 || c.MaxJSONDepth > 5000 {
+		fail("MAX_JSON_DEPTH must be from 4 to 5000")
+	}
+	count("MAX_SUBSCRIPTIONS", c.MaxSubscriptions)
+	count("MAX_SOCKETS_PER_SUBJECT", c.MaxSocketsPerSubject)
+	count("MAX_COMMANDS_PER_SECOND", c.MaxCommandsPerSecond)
+	count("MAX_PENDING_JOBS", c.MaxPendingJobs)
+	count("MAX_RETRY_KEYS", c.MaxRetryKeys)
+	return errors.Join(errs...)
+}

@@ -1,0 +1,70 @@
+package session
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+)
+
+// log gives an event its place: as it is, split if it is a large delta, or as a
+// stub and a body if it is any other large event.
+func (tx *Tx) log(e event.Event) {
+	limit := tx.rules.InlineBytes - eventlog.SeqBytes
+	size := e.Fields.Size()
+	if e.Type() == event.Delta {
+		if room := limit - (size - len(e.DeltaText())); room >= min(len(e.DeltaText()), limit/4) {
+			tx.logDelta(e, max(room, event.MinCut))
+			return
+		}
+	} else {
+		stamp := rawjson.Field("ts", strconv.AppendInt(nil, tx.now, 10))
+		e.Fields, size = append(slices.Clip(e.Fields), stamp), size+stamp.Size()
+	}
+	fields := e.Fields
+	if size > limit {
+		fields = tx.setAside(e, limit)
+	}
+	tx.add(eventlog.Entry{Owed: e.Owed(), JSON: tx.keep(fields.AppendTo(tx.scratch(fields.Size())))})
+}
+
+func (tx *Tx) logDelta(e event.Event, room int) {
+	overhead := e.Fields.Size() - len(e.DeltaText())
+	for rest := e.DeltaText(); rest != nil; {
+		var text []byte
+		text, rest = event.CutText(rest, room)
+		start := e.AppendDeltaStart(tx.scratch(overhead + len(text)))
+		tx.add(eventlog.Entry{TextAt: len(start), JSON: tx.keep(append(append(start, text...), event.DeltaEnd...))})
+	}
+}
+
+// setAside stores a large event's body, and returns its stub.
+func (tx *Tx) setAside(e event.Event, limit int) rawjson.Object {
+	id := eventlog.BodyID{Seq: tx.Head.Seq + 1, Mark: tx.mark}
+	whole := append(slices.Clip(e.Fields), event.Value("seq", id.Seq)).Bytes()
+	tx.bodies = append(tx.bodies, eventlog.Body{BodyID: id, Owed: e.Owed(), JSON: whole})
+	return e.Stub(limit, "/v1/sessions/"+tx.ID+"/bodies/"+id.String(), len(whole))
+}
+
+func (tx *Tx) add(entry eventlog.Entry) {
+	tx.Head.Seq++
+	entry.Seq, entry.Mark = tx.Head.Seq, tx.mark
+	tx.entries = append(tx.entries, entry)
+}
+
+// scratch returns an empty slice with room for size bytes, cut from a buffer that
+// many entries share. keep claims what was appended to it.
+func (tx *Tx) scratch(size int) []byte {
+	const maxShared = 32 << 10
+	if cap(tx.text) < size {
+		tx.text = make([]byte, 0, max(size, min(size*len(tx.entries), maxShared)))
+	}
+	return tx.text
+}
+
+func (tx *Tx) keep(text []byte) []byte {
+	tx.text = text[len(text):]
+	return slices.Clip(text)
+}

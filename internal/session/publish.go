@@ -1,0 +1,120 @@
+package session
+
+import (
+	"errors"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/problem"
+)
+
+// Publication is a producer's events for one session.
+type Publication struct {
+	Events []event.Event
+	// Key, if set, names a sequence of events in which these start at Offset.
+	Key    string
+	Offset int64
+}
+
+// Check refuses a publication whose retry settings make no sense.
+func (p Publication) Check() error {
+	const maxKeyBytes = 1024
+	if len(p.Key) > maxKeyBytes {
+		return problem.New(problem.BadRequest, "a retry key has at most %d bytes", maxKeyBytes)
+	}
+	if p.Key == "" && p.Offset != 0 {
+		return problem.New(problem.BadRequest, "an offset counts the events under a retry key, so it needs one")
+	}
+	return nil
+}
+
+// Size is about how many bytes the events add to a commit.
+func (p Publication) Size() (size int) {
+	for _, e := range p.Events {
+		size += e.Fields.Size()
+	}
+	return size
+}
+
+// Receipt answers a publication.
+type Receipt struct {
+	// Seq is the session's last seq once the events are in.
+	Seq        uint64 `json:"seq"`
+	Accepted   int    `json:"accepted"`
+	Duplicates int    `json:"duplicates"`
+	Dropped    int    `json:"dropped"`
+}
+
+// Add extends r by a later receipt of the same stream.
+func (r *Receipt) Add(later Receipt) {
+	*r = Receipt{max(r.Seq, later.Seq), r.Accepted + later.Accepted, r.Duplicates + later.Duplicates, r.Dropped + later.Dropped}
+}
+
+// eventRefused is a refusal that the events before index have no part in.
+type eventRefused struct {
+	index int
+	cause error
+}
+
+func (e eventRefused) Error() string { return e.cause.Error() }
+func (e eventRefused) Unwrap() error { return e.cause }
+
+// Publish takes the events that the publication's key has not taken before. After
+// an error the Tx must be undone, as Try does.
+func (tx *Tx) Publish(p Publication) (Receipt, error) {
+	if err := tx.CheckOpen(); err != nil {
+		return Receipt{}, err
+	}
+	known, err := tx.skipTaken(p)
+	if err != nil {
+		return Receipt{}, err
+	}
+	receipt := Receipt{Duplicates: known, Accepted: len(p.Events) - known}
+	for i := known; i < len(p.Events); i++ {
+		dropped, err := tx.take(p.Events[i])
+		if err != nil {
+			return Receipt{}, eventRefused{index: i, cause: err}
+		}
+		receipt.Dropped += dropped
+	}
+	receipt.Seq = tx.Head.Seq
+	return receipt, nil
+}
+
+// PublishLines is Publish for a stream, which keeps what precedes a refused event.
+// The receipt counts those, and the Tx is left fit to commit.
+func (tx *Tx) PublishLines(p Publication) (receipt Receipt, refusal error) {
+	publish := func(tx *Tx) (err error) {
+		receipt, err = tx.Publish(p)
+		return err
+	}
+	refusal = tx.Try(publish)
+	if refused, ok := errors.AsType[eventRefused](refusal); ok {
+		p.Events = p.Events[:refused.index]
+		refusal = errors.Join(tx.Try(publish), refusal)
+	}
+	return receipt, refusal
+}
+
+// take applies one event, and counts what of it the rules dropped.
+func (tx *Tx) take(e event.Event) (dropped int, err error) {
+	switch e.Type() {
+	case event.TurnStarted:
+		return droppedUnless(tx.startTurn(e)), nil
+	case event.TurnCompleted, event.TurnFailed, event.TurnCancelled:
+		return droppedUnless(tx.endTurn(e)), nil
+	case event.JobChanged, event.ToolCompleted, event.BackgroundUpdated:
+		return tx.takeJobEvent(e)
+	case event.AttemptFailed:
+		return 0, problem.New(problem.BadEvent, "this gateway does not heal turns; publish turn.failed")
+	default:
+		tx.log(e)
+		return 0, nil
+	}
+}
+
+func droppedUnless(logged bool) int {
+	if logged {
+		return 0
+	}
+	return 1
+}

@@ -1,0 +1,103 @@
+package session
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+// retryKeys remembers how many events each Idempotency-Key has taken. It is a
+// journal with a fixed-size note for each use, so that a keyed commit appends a few
+// bytes and the order of the notes is the order of use.
+type retryKeys struct {
+	journal []byte
+	// compacted is the journal's length when it last held each key once.
+	compacted int
+}
+
+// A note is a digest of the key, a digest of its first event, and the count taken.
+const (
+	keyDigestBytes   = 12
+	eventDigestBytes = 8
+	noteBytes        = keyDigestBytes + eventDigestBytes + 8
+)
+
+type (
+	keyDigest   [keyDigestBytes]byte
+	eventDigest [eventDigestBytes]byte
+)
+
+func digestOfEvent(e event.Event) eventDigest {
+	sum := sha256.Sum256(e.Fields.Bytes())
+	return eventDigest(sum[:])
+}
+
+// skipTaken returns how many of the events their key has taken already, and notes
+// that it now takes the rest.
+func (tx *Tx) skipTaken(p Publication) (int, error) {
+	if p.Key == "" {
+		return 0, nil
+	}
+	sum := sha256.Sum256([]byte(p.Key))
+	key := keyDigest(sum[:])
+	first, taken := tx.keys.find(key)
+	if p.Offset > taken {
+		return 0, problem.New(problem.OffsetGap,
+			"offset %d is past the %d events taken under this key; resend from offset %[2]d", p.Offset, taken).With("expected", taken)
+	}
+	if len(p.Events) == 0 {
+		return 0, nil
+	}
+	if p.Offset == 0 {
+		digest := digestOfEvent(p.Events[0])
+		if taken > 0 && digest != first {
+			return 0, problem.New(problem.KeyReused,
+				"this key began with another event; use a new key for new events, or give the offset at which these start")
+		}
+		first = digest
+	}
+	end := p.Offset + int64(len(p.Events))
+	tx.keys.journal = binary.BigEndian.AppendUint64(append(append(tx.keys.journal, key[:]...), first[:]...), uint64(max(taken, end)))
+	return int(min(taken, end) - p.Offset), nil
+}
+
+func (k retryKeys) find(key keyDigest) (first eventDigest, taken int64) {
+	for at := len(k.journal) - noteBytes; at >= 0; at -= noteBytes {
+		if note := k.journal[at:]; keyDigest(note) == key {
+			return eventDigest(note[keyDigestBytes:]), int64(binary.BigEndian.Uint64(note[keyDigestBytes+eventDigestBytes:]))
+		}
+	}
+	return eventDigest{}, 0
+}
+
+// since returns the write that stores k over base, and k as it then is. Once the
+// journal has doubled, it is cut to the latest note of the limit most recent keys.
+func (k retryKeys) since(base retryKeys, limit int) (retryKeys, store.Journal) {
+	const minGrowth = 32 * noteBytes
+	added := k.journal[len(base.journal):]
+	if k.compacted == 0 && len(added) > 0 && len(k.journal) > minGrowth {
+		k.compacted = len(latestNotes(base.journal, limit))
+	}
+	if len(added) == 0 || len(k.journal) < 2*k.compacted+minGrowth {
+		return k, store.Journal{Append: added}
+	}
+	journal := latestNotes(k.journal, limit)
+	return retryKeys{journal: journal, compacted: len(journal)}, store.Journal{Clear: true, Append: journal}
+}
+
+func latestNotes(journal []byte, limit int) []byte {
+	var notes [][]byte
+	seen := map[keyDigest]bool{}
+	for at := len(journal) - noteBytes; at >= 0 && len(notes) < limit; at -= noteBytes {
+		if note := journal[at : at+noteBytes]; !seen[keyDigest(note)] {
+			seen[keyDigest(note)] = true
+			notes = append(notes, note)
+		}
+	}
+	slices.Reverse(notes)
+	return slices.Concat(notes...)
+}

@@ -1,0 +1,197 @@
+// Package writer is a node's only way to change a session. It runs each session's
+// changes in order, and stores all that are waiting in one commit.
+package writer
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+const (
+	// A group stays small enough for its notice to carry it.
+	maxGroupBytes   = 512 << 10
+	maxGroupChanges = 4096
+	// idleLimit is the least time for which an unused session stays loaded.
+	idleLimit = 30 * time.Second
+)
+
+var errClosed = problem.StoreDown(errors.New("the gateway is shutting down"))
+
+// Change is one caller's change of a session.
+type Change struct {
+	// Size is about how many bytes it adds.
+	Size int
+	// Apply runs once for each try at a commit, so what it hands to its caller must
+	// be overwritten, not added to. An error undoes it and no other change.
+	Apply func(*session.Tx) error
+	// Done gets nil once the change is stored. It must return quickly.
+	Done func(error)
+
+	erasure  *erasure
+	deadline time.Time
+}
+
+type erasure struct{ seal bool }
+
+// Committed describes a stored commit to an observer.
+type Committed struct {
+	Session string
+	Events  int
+	Took    time.Duration
+}
+
+// Writer is safe for concurrent use.
+type Writer struct {
+	store   store.Sessions
+	rules   *session.Rules
+	observe func(Committed)
+
+	mu      sync.Mutex
+	lines   map[string]*line
+	closed  bool
+	sweeper *time.Timer
+	running sync.WaitGroup
+}
+
+// line is one session's waiting changes.
+type line struct {
+	id string
+
+	// Guarded by Writer.mu.
+	waiting []Change
+	busy    bool
+	used    bool
+
+	// Owned by whoever set busy.
+	loaded *loaded
+}
+
+// New returns a writer that calls observe after each commit.
+func New(st store.Sessions, rules *session.Rules, observe func(Committed)) *Writer {
+	w := &Writer{store: st, rules: rules, observe: observe, lines: map[string]*line{}}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sweeper = time.AfterFunc(idleLimit, w.unloadIdle)
+	return w
+}
+
+// Submit queues a change. Done follows within store.Timeout.
+func (w *Writer) Submit(id string, change Change) {
+	if l := w.enqueue(id, change); l != nil {
+		go w.drain(l)
+	}
+}
+
+// Do is Submit, and waits.
+func (w *Writer) Do(id string, size int, apply func(*session.Tx) error) error {
+	return w.wait(id, Change{Size: size, Apply: apply})
+}
+
+// Erase removes a session, and with seal refuses its id until the marker expires.
+func (w *Writer) Erase(id string, seal bool) error {
+	return w.wait(id, Change{erasure: &erasure{seal: seal}})
+}
+
+func (w *Writer) wait(id string, change Change) error {
+	done := make(chan error, 1)
+	change.Done = func(err error) { done <- err }
+	// The caller of an idle session commits on its own goroutine, which saves two
+	// hand-overs.
+	if l := w.enqueue(id, change); l != nil && w.commitNext(l) {
+		go w.drain(l)
+	}
+	return <-done
+}
+
+// enqueue returns the line if the caller is now the one to work it.
+func (w *Writer) enqueue(id string, change Change) *line {
+	change.deadline = time.Now().Add(store.Timeout)
+	w.mu.Lock()
+	if w.closed {
+		w.mu.Unlock()
+		change.Done(errClosed)
+		return nil
+	}
+	defer w.mu.Unlock()
+	l := w.lines[id]
+	if l == nil {
+		l = &line{id: id}
+		w.lines[id] = l
+	}
+	l.waiting, l.used = append(l.waiting, change), true
+	if l.busy {
+		return nil
+	}
+	l.busy = true
+	w.running.Add(1)
+	return l
+}
+
+func (w *Writer) drain(l *line) {
+	for more := true; more; {
+		more = w.commitNext(l)
+	}
+}
+
+// commitNext commits one group. Unless it reports that more wait, it gives up the line.
+func (w *Writer) commitNext(l *line) (more bool) {
+	w.mu.Lock()
+	count := groupSize(l.waiting)
+	group := l.waiting[:count]
+	l.waiting = l.waiting[count:]
+	w.mu.Unlock()
+
+	for i, err := range w.commit(l, group) {
+		group[i].Done(err)
+	}
+	clear(group)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(l.waiting) > 0 {
+		return true
+	}
+	l.waiting, l.busy = nil, false
+	w.running.Done()
+	return false
+}
+
+// groupSize is how many changes go into the next commit. An erasure goes alone.
+func groupSize(waiting []Change) int {
+	size := 0
+	for i, change := range waiting {
+		size += change.Size
+		if i > 0 && (size > maxGroupBytes || i == maxGroupChanges || change.erasure != nil || waiting[0].erasure != nil) {
+			return i
+		}
+	}
+	return len(waiting)
+}
+
+func (w *Writer) unloadIdle() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id, l := range w.lines {
+		if !l.used && !l.busy {
+			delete(w.lines, id)
+		}
+		l.used = false
+	}
+	if !w.closed {
+		w.sweeper.Reset(idleLimit)
+	}
+}
+
+// Close refuses new changes, and waits for those already queued.
+func (w *Writer) Close() {
+	w.mu.Lock()
+	w.closed = true
+	w.sweeper.Stop()
+	w.mu.Unlock()
+	w.running.Wait()
+}

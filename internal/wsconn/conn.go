@@ -1,0 +1,149 @@
+// Package wsconn fits coder/websocket to many idle connections and some very slow
+// ones: small buffers, gathered writes, and a measure of life that a backlog does
+// not spoil.
+package wsconn
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+const (
+	readBufferBytes = 512
+	// writeBufferBytes holds any control frame, so the library writes those in one piece.
+	writeBufferBytes = 256
+	// kernelBufferBytes keeps the kernel from hiding megabytes of a stalled
+	// viewer's backlog, which no budget would count.
+	kernelBufferBytes = 256 << 10
+	// A ping follows every so many bytes, so that a slow reader answers as it goes
+	// instead of only at the end of its backlog.
+	bytesPerPing = 64 << 10
+
+	pingHeader, pongHeader = 0x89, 0x8A
+)
+
+// Ping may be given to WriteFrames among the text frames. The library's own Ping
+// needs a goroutine to wait in, and closes a connection whose write is slow.
+var Ping = []byte{pingHeader, 0}
+
+// ErrBinary reports a binary message. The connection stays usable.
+var ErrBinary = errors.New("frames must be text messages")
+
+// Conn is an accepted WebSocket.
+type Conn struct {
+	ws  *websocket.Conn
+	raw *gatheringConn
+	// sincePing is owned by WriteFrames.
+	sincePing int
+	// awaitedSince is when the peer was first asked for a sign of life that it has
+	// not given, in Unix nanoseconds, or 0.
+	awaitedSince atomic.Int64
+}
+
+// Accept upgrades a request whose origin the caller has checked, or answers it with
+// an error. The pongs that the peer is owed go to reply, to be written in their turn.
+func Accept(w http.ResponseWriter, r *http.Request, reply func(pong []byte)) (*Conn, error) {
+	c := &Conn{}
+	var err error
+	c.ws, err = websocket.Accept(hijacker{ResponseWriter: w, conn: c}, r, &websocket.AcceptOptions{
+		InsecureSkipVerify: true,
+		OnPongReceived:     func(context.Context, []byte) { c.alive() },
+		OnPingReceived: func(_ context.Context, payload []byte) bool {
+			reply(append([]byte{pongHeader, byte(len(payload))}, payload...))
+			return false
+		},
+	})
+	return c, err
+}
+
+// hijacker hands the library small buffers in place of net/http's.
+type hijacker struct {
+	http.ResponseWriter
+	conn *Conn
+}
+
+func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetWriteBuffer(kernelBufferBytes)
+	}
+	h.conn.raw = &gatheringConn{Conn: conn, onProgress: h.conn.alive}
+	// The library keeps what is buffered, and points the reader at the connection.
+	early, _ := buffers.Peek(buffers.Reader.Buffered())
+	reader := bufio.NewReaderSize(bytes.NewReader(early), max(readBufferBytes, len(early)))
+	_, _ = reader.Peek(len(early))
+	return h.conn.raw, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.conn.raw, writeBufferBytes)), nil
+}
+
+// SetReadLimit makes a longer message close the connection with 1009.
+func (c *Conn) SetReadLimit(bytes int) { c.ws.SetReadLimit(int64(bytes)) }
+
+// Read waits for the next message. Pongs are seen only while it does.
+func (c *Conn) Read() ([]byte, error) {
+	// No context: one that ends would drop the connection without a close frame.
+	kind, data, err := c.ws.Read(context.Background())
+	if err == nil && kind != websocket.MessageText {
+		return nil, ErrBinary
+	}
+	return data, err
+}
+
+// WriteFrames implements outbound.Sink.
+func (c *Conn) WriteFrames(frames [][]byte) (err error) {
+	c.raw.gather()
+	for i := 0; i < len(frames) && err == nil; i++ {
+		err = c.writeFrame(frames[i])
+	}
+	return errors.Join(err, c.raw.flush())
+}
+
+func (c *Conn) writeFrame(frame []byte) error {
+	if IsControl(frame) {
+		_, err := c.raw.Write(frame)
+		return err
+	}
+	if err := c.ws.Write(context.Background(), websocket.MessageText, frame); err != nil {
+		return err
+	}
+	if c.sincePing += len(frame); c.sincePing < bytesPerPing {
+		return nil
+	}
+	c.sincePing = 0
+	return c.writeFrame(Ping)
+}
+
+// IsControl reports whether a frame is a ping or a pong, which a page cannot see.
+func IsControl(frame []byte) bool { return frame[0] == pingHeader || frame[0] == pongHeader }
+
+// Await starts the wait for a sign of life: a pong, or progress on a backlog. It
+// returns how long a wait already begun has lasted, and else 0.
+func (c *Conn) Await(now time.Time) time.Duration {
+	if since := c.awaitedSince.Load(); since != 0 {
+		return max(now.Sub(time.Unix(0, since)), 1)
+	}
+	c.awaitedSince.Store(now.UnixNano())
+	return 0
+}
+
+func (c *Conn) alive() { c.awaitedSince.Store(0) }
+
+// EndBy makes every read and write fail at the deadline, even one that has begun.
+func (c *Conn) EndBy(deadline time.Time) { _ = c.raw.SetDeadline(deadline) }
+
+// Close makes the closing handshake, for which a stalled peer needs EndBy.
+func (c *Conn) Close(code int, reason string) {
+	const maxReasonBytes = 123
+	reason = string(bytes.ToValidUTF8([]byte(reason[:min(len(reason), maxReasonBytes)]), nil))
+	_ = c.ws.Close(websocket.StatusCode(code), reason) // The connection is gone either way.
+}

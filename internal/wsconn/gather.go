@@ -1,0 +1,65 @@
+package wsconn
+
+import (
+	"net"
+	"sync"
+)
+
+// gatherBytes is the most that one system call writes.
+const gatherBytes = 32 << 10
+
+var gatherBuffers = sync.Pool{New: func() any { return new([gatherBytes]byte) }}
+
+// gatheringConn joins the writes between gather and flush, in a buffer that it
+// holds only for that long.
+type gatheringConn struct {
+	net.Conn
+	// onProgress hears of each full buffer written. A smaller write proves nothing,
+	// since the kernel takes those for a peer that has vanished.
+	onProgress func()
+
+	mu     sync.Mutex
+	buffer *[gatherBytes]byte
+	used   int
+}
+
+func (g *gatheringConn) gather() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.buffer, _ = gatherBuffers.Get().(*[gatherBytes]byte)
+}
+
+func (g *gatheringConn) Write(data []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.buffer == nil {
+		return g.Conn.Write(data)
+	}
+	for rest := data; len(rest) > 0; {
+		copied := copy(g.buffer[g.used:], rest)
+		if g.used, rest = g.used+copied, rest[copied:]; g.used == gatherBytes {
+			if err := g.writeGathered(); err != nil {
+				return 0, err
+			}
+			g.onProgress()
+		}
+	}
+	return len(data), nil
+}
+
+func (g *gatheringConn) flush() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err := g.writeGathered()
+	gatherBuffers.Put(g.buffer)
+	g.buffer = nil
+	return err
+}
+
+func (g *gatheringConn) writeGathered() (err error) {
+	if g.used > 0 {
+		_, err = g.Conn.Write(g.buffer[:g.used])
+		g.used = 0
+	}
+	return err
+}

@@ -1,0 +1,194 @@
+// Package outbound bounds what a connection has queued and not yet written. A
+// full queue refuses frames; it never drops one, and never closes anything.
+package outbound
+
+import (
+	"context"
+	"errors"
+	"sync"
+)
+
+const (
+	// reserve is the room for control frames, apart from the budget.
+	reserve = 16 << 10
+	// frameOverhead is a frame's place in the queue, so tiny frames are bounded too.
+	frameOverhead = 24
+)
+
+// ErrClosed reports a queue that takes no more frames.
+var ErrClosed = errors.New("the outbound queue is closed")
+
+// Sink is where a queue's frames go.
+type Sink interface {
+	// WriteFrames writes all of them in order, for as long as that takes. Calls never
+	// overlap, and an error closes the queue.
+	WriteFrames(frames [][]byte) error
+}
+
+// Queue writes frames in the order that it admitted them. It has a goroutine only
+// while it has something to write. Frames are not copied, so one may wait in many
+// queues, and must not change. All methods are safe for concurrent use.
+type Queue struct {
+	sink   Sink
+	budget int
+
+	mu     sync.Mutex
+	frames [][]byte
+	// used covers frames and the write in progress; waiting covers frames alone.
+	used, waiting cost
+	writing       bool
+	closed        bool
+	// claims counts the Puts that wait, which Offer must not starve.
+	claims int
+	// changed is closed when used falls or the queue closes. Waiters make it.
+	changed chan struct{}
+}
+
+type cost struct{ data, control int }
+
+// New returns a queue that holds up to budget bytes.
+func New(budget int, sink Sink) *Queue { return &Queue{budget: budget, sink: sink} }
+
+// Offer queues a frame if it fits the budget now. An empty queue admits any frame.
+func (q *Queue) Offer(frame []byte) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed || q.claims > 0 || !q.fits(len(frame)) {
+		return false
+	}
+	q.admit(frame, cost{data: len(frame) + frameOverhead})
+	return true
+}
+
+// Put waits until a frame fits, ahead of any Offer, and queues it unless ctx has
+// ended. So a frame queued after ctx is cancelled always comes after this one.
+func (q *Queue) Put(ctx context.Context, frame []byte) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.claims++
+	err := q.await(ctx, func() bool { return q.fits(len(frame)) })
+	q.claims--
+	if err == nil {
+		q.admit(frame, cost{data: len(frame) + frameOverhead})
+	}
+	return err
+}
+
+// Fits reports whether a frame of that size would be admitted without waiting.
+func (q *Queue) Fits(size int) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.fits(size)
+}
+
+// WaitRoom waits until Fits, so that a frame need not be made before it has a place.
+func (q *Queue) WaitRoom(ctx context.Context, size int) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.claims++
+	defer func() { q.claims-- }()
+	return q.await(ctx, func() bool { return q.fits(size) })
+}
+
+// Control queues a small frame behind the others, whatever is left of the budget.
+// Whoever causes such frames without end must call WaitReserve between them.
+func (q *Queue) Control(frame []byte) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.closed {
+		q.admit(frame, cost{control: len(frame) + frameOverhead})
+	}
+}
+
+// WaitReserve waits until the control frames are back within their reserve.
+func (q *Queue) WaitReserve(ctx context.Context) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.await(ctx, func() bool { return q.used.control < reserve })
+}
+
+// Bytes is what is queued and not yet written.
+func (q *Queue) Bytes() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.used.data + q.used.control
+}
+
+// Close refuses further frames, then waits until those queued are written or a
+// write has failed. To hurry it, make the sink fail.
+func (q *Queue) Close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.wake()
+	for q.writing {
+		q.sleep(nil)
+	}
+}
+
+func (q *Queue) fits(size int) bool {
+	return q.used.data == 0 || q.used.data+size+frameOverhead <= q.budget
+}
+
+func (q *Queue) admit(frame []byte, c cost) {
+	q.frames = append(q.frames, frame)
+	q.used = cost{q.used.data + c.data, q.used.control + c.control}
+	q.waiting = cost{q.waiting.data + c.data, q.waiting.control + c.control}
+	if !q.writing {
+		q.writing = true
+		go q.write()
+	}
+}
+
+func (q *Queue) write() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for len(q.frames) > 0 {
+		frames := q.frames
+		q.frames, q.waiting = nil, cost{}
+		q.mu.Unlock()
+		err := q.sink.WriteFrames(frames)
+		q.mu.Lock()
+		if err != nil {
+			q.closed, q.frames, q.waiting = true, nil, cost{}
+		}
+		q.used = q.waiting
+		q.wake()
+	}
+	q.writing = false
+}
+
+// await returns with the lock held, and nil only if ready still holds.
+func (q *Queue) await(ctx context.Context, ready func() bool) error {
+	for {
+		switch {
+		case q.closed:
+			return ErrClosed
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case ready():
+			return nil
+		}
+		q.sleep(ctx.Done())
+	}
+}
+
+func (q *Queue) sleep(cancelled <-chan struct{}) {
+	if q.changed == nil {
+		q.changed = make(chan struct{})
+	}
+	changed := q.changed
+	q.mu.Unlock()
+	defer q.mu.Lock()
+	select {
+	case <-changed:
+	case <-cancelled:
+	}
+}
+
+func (q *Queue) wake() {
+	if q.changed != nil {
+		close(q.changed)
+		q.changed = nil
+	}
+}
