@@ -1,4 +1,4 @@
-import { fromProblem, isAuthRefusal, isTransient, LastwordError } from "./errors.ts";
+import { fromProblem, isAuthRefusal, LastwordError } from "./errors.ts";
 import { resolve } from "./http.ts";
 import type { Attempt, Lifecycle, Phase } from "./lifecycle.ts";
 import { isSubscriptionFrame, type Frame, type ServerFrame } from "./protocol.ts";
@@ -49,13 +49,7 @@ async function openLink(context: Context, attempt: Attempt<Link, Frame>): Promis
   function reauthenticate(next: string): void {
     if (next === token) return;
     token = next;
-    link.ask({ type: "auth", token }, (answer) => {
-      if (answer.type !== "error" || attempt.signal.aborted) return;
-      token = "";
-      // A token for another subject is refused here, yet welcome on a new socket.
-      if (isTransient(fromProblem(answer))) renewal.failed();
-      else attempt.end(new Error(answer.message));
-    });
+    link.ask({ type: "auth", token });
   }
 
   attempt.reauthenticate = renewal.now;
@@ -119,9 +113,11 @@ function subscribeOn(link: Link, context: Context, subscriber: Subscriber): Life
       link.routes.delete(session);
       link.ask({ type: "unsubscribe", session });
     });
+    // Until the answer, frames belong to an earlier subscription. But a new token that
+    // does not cover the session ends this one with an error, and no answer follows.
+    link.routes.set(session, (frame) => frame.type === "error" && receive(frame));
     link.ask({ type: "subscribe", session, cursor: subscriber.cursor }, (answer) => {
       if (attempt.signal.aborted) return;
-      // Frames that came before this answer belong to an earlier subscription.
       link.routes.set(session, receive);
       receive(answer);
     });

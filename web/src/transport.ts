@@ -38,8 +38,6 @@ export interface Renewal {
   now(): void;
   /** Asks for a token as soon as the gateway's warning calls for. */
   warned(frame: TokenStale): void;
-  /** The gateway could not take the last token: offer one again shortly. */
-  failed(): void;
 }
 
 /**
@@ -52,7 +50,7 @@ export function createRenewal(
   signal: AbortSignal,
   adopt: (token: string) => void,
 ): Renewal {
-  let adopted: string | undefined = token;
+  let adopted = token;
   let adoptedAt = systemClock.now();
   let cancelTimer: (() => void) | undefined;
   let latest = 0;
@@ -87,10 +85,6 @@ export function createRenewal(
       const shortLived = reason === "expiring" && systemClock.now() - adoptedAt < 5_000;
       if (shortLived) renewAfter(Math.min(Math.max((deadline - Date.now()) / 2, 500), 15_000));
       else void renew();
-    },
-    failed() {
-      adopted = undefined;
-      renewAfter(context.timing.reconnectMs);
     },
   };
 }

@@ -161,6 +161,18 @@ test("frames in flight for an ended subscription do not reach its successor", as
   expect([first.text, second.text]).toEqual(["", "once"]);
 });
 
+test("a subscription that is ended before its answer is retried", async () => {
+  const { client } = gateway.connect();
+  record(client, "keeps the socket open");
+  await pass();
+  gateway.silent = true;
+  const seen = record(client);
+  gateway.silent = false;
+  gateway.broadcast({ type: "error", session: "s", code: "forbidden" });
+  await pass(5000);
+  expect(seen.phases).toEqual(["connecting", "auth-blocked", "connecting", "live"]);
+});
+
 describe("a session", () => {
   async function watched(options = {}) {
     const { client, app } = gateway.connect(options);
