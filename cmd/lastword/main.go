@@ -1,0 +1,105 @@
+// Lastword is a WebSocket event gateway for AI-agent apps. This command runs the
+// gateway, and is also a client for it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/lastword-gateway/lastword/internal/settings"
+)
+
+const (
+	exitFailure     = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// process is all that a command touches outside itself, so that tests can run
+// commands side by side.
+type process struct {
+	environ []string
+	stdin   io.Reader
+	stdout  io.Writer
+	stderr  io.Writer
+	// terminal says that a person reads stdout.
+	terminal bool
+
+	mu sync.Mutex
+	// midLine says that the cursor of the terminal is not at the start of a line.
+	midLine bool
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for an orderly end; a second one kills.
+	context.AfterFunc(ctx, stop)
+	p := &process{
+		environ:  os.Environ(),
+		stdin:    os.Stdin,
+		stdout:   os.Stdout,
+		stderr:   os.Stderr,
+		terminal: term.IsTerminal(int(os.Stdout.Fd())),
+	}
+	os.Exit(p.run(ctx, os.Args[1:]))
+}
+
+// run carries out one command line, and returns the exit status.
+func (p *process) run(ctx context.Context, args []string) int {
+	understood := false
+	root := &cobra.Command{
+		Use:   "lastword",
+		Short: "A WebSocket event gateway for AI-agent apps",
+		Example: `  lastword serve
+  make 2>&1 | lastword publish --text build
+  lastword tail build`,
+		Version:          buildVersion(),
+		SilenceErrors:    true,
+		SilenceUsage:     true,
+		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
+	}
+	root.AddCommand(p.serveCommand(), p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.versionCommand())
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.FlagError(cmd.Flags(), err) })
+	root.SetArgs(args)
+	root.SetOut(p.stdout)
+	root.SetErr(p.stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !understood:
+		fmt.Fprintf(p.stderr, "lastword: %s\nRun `%s --help` for usage.\n", strings.TrimSpace(err.Error()), cmd.CommandPath())
+		return exitUsage
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		p.note("lastword: %s", line)
+	}
+	if ctx.Err() != nil {
+		return exitInterrupted
+	}
+	return exitFailure
+}
+
+// arguments accepts the positional arguments that the command's Use names. The
+// message shows none of them, since a misplaced one may be a secret.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("got %d arguments; the form is `%s`", len(args), cmd.UseLine())
+		}
+		return nil
+	}
+}
