@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lastword-gateway/lastword/gateway"
+	"github.com/lastword-gateway/lastword/internal/demo"
 	"github.com/lastword-gateway/lastword/internal/settings"
 	"github.com/lastword-gateway/lastword/web"
 )
@@ -37,6 +38,7 @@ With none, it keeps sessions and a generated API key in your data folder.`,
 		Args: arguments(0, 0),
 	}
 	settings.ServerFlags(cmd.Flags())
+	demoWanted := cmd.Flags().Bool("demo", false, "Also run a scripted agent, and print a link that signs in to the console once")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		loaded, warnings, err := settings.Load(cmd.Flags(), p.environ)
 		if err != nil {
@@ -46,13 +48,13 @@ With none, it keeps sessions and a generated API key in your data folder.`,
 		for _, warning := range warnings {
 			loaded.Logger.Warn(warning)
 		}
-		return serve(cmd.Context(), loaded)
+		return p.serve(cmd.Context(), loaded, *demoWanted)
 	}
 	return cmd
 }
 
 // serve runs the gateway until ctx ends, and then drains it.
-func serve(ctx context.Context, s settings.Settings) error {
+func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted bool) error {
 	listener, err := listen(ctx, s.Listen)
 	if err != nil {
 		return err
@@ -62,12 +64,19 @@ func serve(ctx context.Context, s settings.Settings) error {
 	if err != nil {
 		return err
 	}
+	var scripted *demo.Demo
+	if demoWanted {
+		if scripted, err = newDemo(ctx, &s, listener.Addr().String()); err != nil {
+			return err
+		}
+		defer scripted.Close()
+	}
 	node, err := gateway.New(ctx, s.Config)
 	if err != nil {
 		return err
 	}
 	server := &http.Server{
-		Handler:           withConsole(node),
+		Handler:           withDemo(scripted, withConsole(node)),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
@@ -81,6 +90,9 @@ func serve(ctx context.Context, s settings.Settings) error {
 		facts = append(facts, "api_key_file", keyFile)
 	}
 	s.Logger.Info("listening", facts...)
+	if scripted != nil {
+		openDemo(scripted, p.stdout)
+	}
 
 	select {
 	case err = <-failed:
