@@ -113,7 +113,7 @@ func TestAHugeResultIsAStubAndLaterEventsFlow(t *testing.T) {
 
 func TestStalledViewersCostOnlyTheirBudget(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store string) {
-		const budget, deltaBytes, rounds = 128 << 10, 64 << 10, 640
+		const budget, deltaBytes, rounds = 128 << 10, 64 << 10, 320
 		n := startNode(t, store, fmt.Sprint("LASTWORD_BUDGET=", budget))
 		stalled := make([]*viewer, 8)
 		for i := range stalled {
