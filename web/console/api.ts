@@ -21,6 +21,12 @@ export type Api = <Answer>(path: string, body?: object) => Promise<Answer>;
 
 const answerWithinMs = 15_000;
 
+/** A 19-digit id in a raw event must be shown as it is stored. Browsers that give no `source` round it. */
+function keepLargeIntegers(_key: string, value: unknown, context?: { source?: string }): unknown {
+  if (!context?.source || !Number.isInteger(value) || Number.isSafeInteger(value)) return value;
+  return (JSON as JSON & { rawJSON(source: string): unknown }).rawJSON(context.source);
+}
+
 export function createApi(credential: string, onError?: (error: LastwordError) => void): Api {
   return async <Answer>(path: string, body?: object) => {
     try {
@@ -31,7 +37,7 @@ export function createApi(credential: string, onError?: (error: LastwordError) =
           path,
           body ? postJson(body, signal) : { signal },
         );
-        return (await response.json()) as Answer;
+        return JSON.parse(await response.text(), keepLargeIntegers) as Answer;
       });
     } catch (cause) {
       const error = asError(cause instanceof TypeError ? "the gateway cannot be reached" : cause);

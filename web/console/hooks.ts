@@ -7,11 +7,20 @@ function onHashChange(listener: () => void): () => void {
   return () => removeEventListener("hashchange", listener);
 }
 
-/** The parts of `#/view/session/tab`. Session ids need no escaping there. */
+function unescaped(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+/** The parts of `#/view/session/tab`. */
 export function useRoute(): string[] {
   return useSyncExternalStore(onHashChange, () => location.hash)
     .split("/")
-    .slice(1);
+    .slice(1)
+    .map(unescaped);
 }
 
 export interface Polled<Answer> {

@@ -107,6 +107,13 @@ test("a 20 MB result shows as a stub, loads on request, and holds nothing up", a
   await page.getByRole("button", { name: "Download all 20,000,000 characters" }).waitFor();
 });
 
+test("raw events keep a 19-digit number", async () => {
+  const gateway = await startGateway();
+  await gateway.publish("a:b", { type: "order", id: JSON.rawJSON("1234567890123456789") });
+  const page = await openConsole(gateway, "sessions/a%3Ab/events");
+  expect(await page.locator(".events .preview").textContent()).toBe('{"id":1234567890123456789}');
+});
+
 test("every view works under a proxy's prefix, and no URL holds the key", async () => {
   const gateway = await startGateway();
   await gateway.publish("s", delta("hello"));

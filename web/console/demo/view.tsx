@@ -17,10 +17,8 @@ interface Note {
   text: string;
 }
 
-const transports = [
-  ["websocket", "WebSocket"],
-  ["sse", "SSE"],
-] as const;
+const transports = ["websocket", "sse"] as const;
+const transportNames = { websocket: "WebSocket", sse: "SSE" };
 
 /** Starts a run in a new session. Its id goes in the address, so that a reload or a second tab joins it. */
 async function play(api: Api): Promise<string> {
@@ -56,8 +54,8 @@ function Run({ id }: { id: string }): ReactElement {
   const action = useAction();
   const { phase } = session;
   useEffect(() => {
-    if (phase !== "connecting") note(`Connection is ${phase}`);
-  }, [note, phase]);
+    if (phase !== "connecting") note(`Connection is ${phase} (${transportNames[transport]})`);
+  }, [note, phase, transport]);
 
   async function breakIt(fault: Fault): Promise<void> {
     const { done } = await api<RunRecord>(`/demo/runs/${id}`);
@@ -94,9 +92,9 @@ function Run({ id }: { id: string }): ReactElement {
         <Verdict id={id} session={session} />
         <div className="controls">
           <fieldset className="segments" aria-label="Transport" disabled={action.busy}>
-            {transports.map(([name, label]) => (
+            {transports.map((name) => (
               <button key={name} aria-pressed={name === transport} onClick={() => setTransport(name)}>
-                {label}
+                {transportNames[name]}
               </button>
             ))}
           </fieldset>

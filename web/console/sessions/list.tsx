@@ -48,7 +48,11 @@ export function SessionList({ chosen }: { chosen?: string }): ReactElement {
 
   return (
     <aside className="list" aria-label="Sessions">
-      <form onSubmit={onSubmit(() => filter.prefix && location.assign(`#/sessions/${filter.prefix}`))}>
+      <form
+        onSubmit={onSubmit(
+          () => filter.prefix && location.assign(`#/sessions/${filter.prefix.replaceAll("/", "%2F")}`),
+        )}
+      >
         <input
           type="search"
           aria-label="Session id or prefix"
