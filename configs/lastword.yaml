@@ -110,6 +110,56 @@ session_ttl: 168h
 # whose `ref` leads to all of it, and a larger delta is split.
 inline_bytes: 256KiB
 
+# ---- Agents
+
+# The backend that viewers' commands are posted to while no agent holds the
+# session's lease. Empty means that agents read commands by subscribing.
+agent_url: ""
+
+# Secrets that sign dispatches, by the Standard Webhooks scheme. Each is whsec_
+# and base64, or else plain text of 24 bytes or more. Every one signs, so list two
+# while you replace one. An empty list means one that is generated and kept in the
+# store, which `lastword webhook-secret` shows.
+webhook_secrets: []
+
+# How long the backend has to start its answer.
+agent_header_timeout: 30s
+
+# How long the backend's stream may send nothing before it counts as broken. A
+# blank line or an SSE comment keeps it alive.
+agent_idle_timeout: 10m
+
+# How long one stream may run before its turn fails.
+agent_stream_limit: 1h
+
+# How long a lease lasts without renewal, unless its request names a time.
+lease_ttl: 15s
+
+# How long a turn waits for a successor after its agent's lease has lapsed.
+recovery_window: 60s
+
+# How long an agent has to end a cancelled turn before the gateway does.
+cancel_timeout: 10s
+
+# ---- Healing
+
+# The wait before the one retry that follows an expired provider token.
+heal_wait: 5s
+
+# Other waits for that retry, by provider. One longer than heal_wait is announced
+# to the user. The tokens of codex (models cx/...) take a minute or two to rotate.
+heal_waits:
+  codex: 75s
+
+# The waits before the retries that follow transient errors, one for each retry.
+retry_waits: [5s, 15s, 45s, 90s, 180s]
+
+# What is added to a recovery time that an error names for itself.
+retry_margin: 5s
+
+# The longest such time that is waited for. A longer one fails the turn at once.
+max_retry_wait: 1h
+
 # ---- Limits
 
 # The largest event that is accepted.
@@ -118,7 +168,7 @@ max_event_bytes: 32MiB
 # The largest request body, unless it is a stream of JSON lines.
 max_body_bytes: 64MiB
 
-# The largest WebSocket frame that a client may send.
+# The largest WebSocket frame that a client may send, and the largest message.
 max_frame_bytes: 4MiB
 
 # The deepest nesting of objects and arrays in an event.
@@ -130,7 +180,7 @@ max_subscriptions: 1000
 # The most connections that one subject holds on one node.
 max_sockets_per_subject: 10000
 
-# The most requests a second on one socket, other than publishes.
+# The most commands (send, cancel, approve) a second from one subject on one node.
 max_commands_per_second: 100
 
 # The most jobs that are pending in one session.

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"log/slog"
+	"net/http"
 	"time"
 )
 
@@ -38,6 +39,23 @@ type Config struct {
 	SessionTTL      time.Duration `setting:"session_ttl"`
 	InlineBytes     int           `setting:"inline_bytes,size"`
 
+	// AgentURL is where commands are dispatched while no agent holds the lease.
+	AgentURL string `setting:"agent_url,secret"`
+	// WebhookSecrets sign dispatches. With none, one is generated and kept in the store.
+	WebhookSecrets     []string      `setting:"webhook_secrets,secret"`
+	AgentHeaderTimeout time.Duration `setting:"agent_header_timeout"`
+	AgentIdleTimeout   time.Duration `setting:"agent_idle_timeout"`
+	AgentStreamLimit   time.Duration `setting:"agent_stream_limit"`
+	LeaseTTL           time.Duration `setting:"lease_ttl"`
+	RecoveryWindow     time.Duration `setting:"recovery_window"`
+	CancelTimeout      time.Duration `setting:"cancel_timeout"`
+
+	HealWait     time.Duration            `setting:"heal_wait"`
+	HealWaits    map[string]time.Duration `setting:"heal_waits"`
+	RetryWaits   []time.Duration          `setting:"retry_waits"`
+	RetryMargin  time.Duration            `setting:"retry_margin"`
+	MaxRetryWait time.Duration            `setting:"max_retry_wait"`
+
 	MaxEventBytes        int `setting:"max_event_bytes,size"`
 	MaxBodyBytes         int `setting:"max_body_bytes,size"`
 	MaxFrameBytes        int `setting:"max_frame_bytes,size"`
@@ -48,6 +66,8 @@ type Config struct {
 	MaxPendingJobs       int `setting:"max_pending_jobs"`
 	MaxRetryKeys         int `setting:"max_retry_keys"`
 
+	// AgentTransport carries dispatches; nil is the network.
+	AgentTransport http.RoundTripper
 	// Version is the build's name in /metrics and GET /v1/node.
 	Version string
 	// Logger defaults to slog.Default.
@@ -73,6 +93,19 @@ func DefaultConfig() Config {
 		RetainOwedBytes: 64 * mib,
 		SessionTTL:      168 * time.Hour,
 		InlineBytes:     256 * kib,
+
+		AgentHeaderTimeout: 30 * time.Second,
+		AgentIdleTimeout:   10 * time.Minute,
+		AgentStreamLimit:   time.Hour,
+		LeaseTTL:           15 * time.Second,
+		RecoveryWindow:     time.Minute,
+		CancelTimeout:      10 * time.Second,
+
+		HealWait:     5 * time.Second,
+		HealWaits:    map[string]time.Duration{"codex": 75 * time.Second},
+		RetryWaits:   []time.Duration{5 * time.Second, 15 * time.Second, 45 * time.Second, 90 * time.Second, 180 * time.Second},
+		RetryMargin:  5 * time.Second,
+		MaxRetryWait: time.Hour,
 
 		MaxEventBytes:        32 * mib,
 		MaxBodyBytes:         64 * mib,

@@ -15,12 +15,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/lastword-gateway/lastword/auth"
+	"github.com/lastword-gateway/lastword/internal/dispatch"
 	"github.com/lastword-gateway/lastword/internal/event"
-	"github.com/lastword-gateway/lastword/internal/eventlog"
 	"github.com/lastword-gateway/lastword/internal/feed"
 	"github.com/lastword-gateway/lastword/internal/metrics"
 	"github.com/lastword-gateway/lastword/internal/pass"
 	"github.com/lastword-gateway/lastword/internal/query"
+	"github.com/lastword-gateway/lastword/internal/ratelimit"
+	"github.com/lastword-gateway/lastword/internal/scheduler"
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/store"
 	"github.com/lastword-gateway/lastword/internal/writer"
@@ -34,21 +36,23 @@ type Gateway struct {
 	log       *slog.Logger
 	startedAt time.Time
 
-	store     store.Store
-	authority *auth.Authority
-	passes    *pass.Office
-	writer    *writer.Writer
-	reader    query.Reader
-	hub       *feed.Hub
-	metrics   *metrics.Metrics
-	roster    roster
-	router    http.Handler
+	store        store.Store
+	authority    *auth.Authority
+	passes       *pass.Office
+	writer       *writer.Writer
+	dispatcher   *dispatch.Dispatcher
+	commandRates *ratelimit.PerKey
+	reader       query.Reader
+	hub          *feed.Hub
+	metrics      *metrics.Metrics
+	roster       roster
+	router       http.Handler
 	// outageLog keeps an outage from logging once for every request.
 	outageLog rate.Sometimes
 
-	stopWorkers context.CancelFunc
-	workers     sync.WaitGroup
-	shutdown    sync.Once
+	stopWorkers, stopScheduling context.CancelFunc
+	workers                     sync.WaitGroup
+	shutdown                    sync.Once
 }
 
 // New checks the settings and opens the store. ctx bounds only the start; Shutdown
@@ -73,6 +77,10 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 	if err := checkFormat(ctx, st); err != nil {
 		return nil, err
 	}
+	secrets, err := webhookSecrets(ctx, cfg, st)
+	if err != nil {
+		return nil, err
+	}
 	authority, err := auth.New(ctx, auth.Config{
 		APIKeys: cfg.APIKeys, Secrets: cfg.JWTSecrets, PublicKeyFile: cfg.JWTPublicKeyFile,
 		JWKSURL: cfg.JWKSURL, Issuer: cfg.JWTIssuer, Audience: cfg.JWTAudience, Logger: cfg.Logger,
@@ -84,42 +92,53 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 		cfg: cfg, log: cfg.Logger, startedAt: time.Now(),
 		limits: event.Limits{MaxBytes: cfg.MaxEventBytes, MaxDepth: cfg.MaxJSONDepth},
 		store:  st, authority: authority, reader: query.Reader{Store: st},
-		passes:    pass.NewOffice(authority, st.Now, cfg.MaxSocketsPerSubject),
-		outageLog: rate.Sometimes{Interval: 5 * time.Second},
+		passes:       pass.NewOffice(authority, st.Now, cfg.MaxSocketsPerSubject),
+		commandRates: ratelimit.NewPerKey(cfg.MaxCommandsPerSecond),
+		outageLog:    rate.Sometimes{Interval: 5 * time.Second},
 	}
 	g.metrics = metrics.New(cfg.Version, g.roster.queuedBytes)
 	g.roster.init(g.metrics)
-	g.writer = writer.New(st, cfg.rules(), func(c writer.Committed) { g.metrics.Committed(c.Events, c.Took) })
+	g.dispatcher = g.newDispatcher(secrets)
+	g.writer = writer.New(st, cfg.rules(g.dispatcher), g.committed)
 	g.hub = feed.NewHub(st, feed.Options{Budget: cfg.Budget, InlineBytes: cfg.InlineBytes, Observer: g.metrics, Logger: g.log})
 	g.router = g.routes()
 
 	running, stop := context.WithCancel(context.Background())
 	g.stopWorkers = stop
-	stopWatching := st.Watch(store.ValuesTopic, g.passes)
-	g.workers.Go(func() {
-		defer stopWatching()
-		g.passes.Run(running, cfg.Heartbeat/2)
-	})
+	g.watch(running, store.ValuesTopic, g.passes)
+	g.watch(running, session.InterruptTopic, g.dispatcher)
+	g.workers.Go(func() { g.passes.Run(running, cfg.Heartbeat/2) })
+	scheduling, stopScheduling := context.WithCancel(running)
+	g.stopScheduling = stopScheduling
+	g.workers.Go(func() { scheduler.Run(scheduling, st, g.writer) })
 	return g, nil
 }
 
-func (c Config) rules() *session.Rules {
-	return &session.Rules{
-		Retention:   eventlog.Retention{Bytes: c.RetainBytes, OwedBytes: c.RetainOwedBytes},
-		InlineBytes: c.InlineBytes, MaxPendingJobs: c.MaxPendingJobs, MaxRetryKeys: c.MaxRetryKeys,
+func (g *Gateway) committed(c writer.Committed) {
+	g.metrics.Committed(c.Events, c.Took)
+	for _, delivery := range c.Deliveries {
+		g.dispatcher.Start(g.writer, delivery)
 	}
+}
+
+// watch listens to a topic until the gateway stops.
+func (g *Gateway) watch(running context.Context, topic string, listener store.Listener) {
+	context.AfterFunc(running, g.store.Watch(topic, listener))
 }
 
 // ServeHTTP serves /v1/, /healthz, /readyz and /metrics.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
 
-// Shutdown fails /readyz, closes sockets with 1012, ends streams, lets commits
-// finish, and closes the store. If ctx ends first, connections are cut instead.
+// Shutdown fails /readyz, closes sockets with 1012, ends streams, lets dispatches
+// and commits finish, and closes the store. What is left when ctx ends is cut.
 // http.Server.Shutdown does none of this, and waits for the streams, so call this
 // one first. Later calls do nothing.
 func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 	g.shutdown.Do(func() {
+		g.stopScheduling()
+		g.dispatcher.StopAccepting()
 		g.roster.drain(ctx)
+		g.dispatcher.Drain(ctx)
 		g.writer.Close()
 		g.stopWorkers()
 		g.workers.Wait()

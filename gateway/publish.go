@@ -37,11 +37,8 @@ func (g *Gateway) publish(c *call) error {
 	if publication.Events, refusal = g.limits.ParseAll(body); refusal != nil {
 		return hintAtStream(refusal, body)
 	}
-	var receipt session.Receipt
-	if err := g.writer.Do(c.session, publication.Size(), func(tx *session.Tx) (err error) {
-		receipt, err = tx.Publish(publication)
-		return err
-	}); err != nil {
+	receipt, err := writer.Get(g.writer, c.session, publication.Size(), publication.Apply)
+	if err != nil {
 		return err
 	}
 	return c.answer(g.counted(receipt))
@@ -50,6 +47,9 @@ func (g *Gateway) publish(c *call) error {
 func publicationFromHeaders(c *call) (p session.Publication, err error) {
 	p.Key = c.Header.Get("Idempotency-Key")
 	if p.Offset, err = wholeNumber("Lastword-Offset", c.Header.Get("Lastword-Offset"), 0); err != nil {
+		return p, err
+	}
+	if p.Fence, err = c.fenceHeader(); err != nil {
 		return p, err
 	}
 	return p, p.Check()
@@ -113,30 +113,22 @@ func needScope(identity *auth.Identity, scope auth.Scope) error {
 // submit publishes what a frame or an item asks for, without waiting, and calls
 // done exactly once.
 func (g *Gateway) submit(identity *auth.Identity, id string, request *frame.Request, done func(session.Receipt, error)) {
-	var receipt session.Receipt
 	publication, err := g.publicationFromRequest(identity, id, request)
 	if err != nil {
-		done(receipt, err)
+		done(session.Receipt{}, err)
 		return
 	}
-	g.writer.Submit(id, writer.Change{
-		Size: publication.Size(),
-		Apply: func(tx *session.Tx) (err error) {
-			receipt, err = tx.Publish(publication)
-			return err
-		},
-		Done: func(err error) {
-			if err == nil {
-				g.counted(receipt)
-			}
-			done(receipt, err)
-		},
+	writer.GetLater(g.writer, id, publication.Size(), publication.Apply, func(receipt session.Receipt, err error) {
+		if err == nil {
+			g.counted(receipt)
+		}
+		done(receipt, err)
 	})
 }
 
 func (g *Gateway) publicationFromRequest(identity *auth.Identity, id string, request *frame.Request) (session.Publication, error) {
 	events := request.Require("events")
-	p := session.Publication{Key: request.Text("key"), Offset: request.Count("offset")}
+	p := session.Publication{Key: request.Text("key"), Offset: request.Count("offset"), Fence: fenceMember(request)}
 	if err := request.Err(); err != nil {
 		return p, err
 	}

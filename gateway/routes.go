@@ -15,8 +15,8 @@ import (
 func (g *Gateway) routes() http.Handler {
 	r := chi.NewRouter()
 	r.Use(g.cors())
-	r.NotFound(g.refusing(problem.New(problem.NotFound, "no such route; docs/protocol.md lists them")))
-	r.MethodNotAllowed(g.refusing(problem.New(problem.MethodNotAllowed, "this route does not take that method")))
+	r.NotFound(g.noRoute(problem.NotFound))
+	r.MethodNotAllowed(g.noRoute(problem.MethodNotAllowed))
 
 	r.Get("/healthz", g.health)
 	r.Get("/readyz", g.readiness)
@@ -26,6 +26,7 @@ func (g *Gateway) routes() http.Handler {
 	r.Get("/v1/me", g.forCaller(g.describeCaller))
 	r.Get("/v1/node", g.forAdmin(g.describeNode))
 	r.Post("/v1/tokens", g.forCaller(g.mintToken))
+	r.Get("/v1/webhook-secret", g.forCaller(g.showWebhookSecret))
 	r.Post("/v1/subjects/{subject}/rotate", g.forAdmin(g.rotate))
 
 	r.Post("/v1/events", g.forCaller(g.publishToMany))
@@ -36,6 +37,8 @@ func (g *Gateway) routes() http.Handler {
 	r.Get("/v1/sessions/{session}/events", g.forSession(auth.Read, g.getEvents))
 	r.Get("/v1/sessions/{session}/jobs/{job}", g.forSession(auth.Read, g.getJob))
 	r.Get("/v1/sessions/{session}/bodies/{body}", g.forSession(auth.Read, g.getBody))
+	r.Post("/v1/sessions/{session}/commands", g.forSession(auth.Send, g.postCommand))
+	g.leaseRoutes(r)
 	return r
 }
 
@@ -51,8 +54,10 @@ type call struct {
 // handler answers a call, or returns the refusal to answer it with.
 type handler func(c *call) error
 
-func (g *Gateway) refusing(refusal error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) { g.refuse(w, r, refusal) }
+func (g *Gateway) noRoute(code problem.Code) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		g.refuse(w, r, problem.New(code, "there is no route %.20s %.300s; docs/protocol.md lists them", r.Method, r.URL.Path))
+	}
 }
 
 func (g *Gateway) forCaller(handle handler) http.HandlerFunc {

@@ -62,6 +62,9 @@ var frameHandlers = map[string]func(*socket, sessionFrame) error{
 	"subscribe":   (*socket).subscribe,
 	"unsubscribe": (*socket).unsubscribe,
 	"publish":     (*socket).publish,
+	"send":        (*socket).command,
+	"cancel":      (*socket).command,
+	"approve":     (*socket).command,
 }
 
 func (s *socket) refuse(request *frame.Request, session string, err error) {

@@ -3,22 +3,26 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"time"
-
-	"github.com/dustin/go-humanize"
 )
 
 var keyPrefixPattern = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,64}$`)
+
+func isWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+}
 
 // validate names every setting that is out of range, as the environment spells it.
 func (c Config) validate() error {
 	const kib = 1 << 10
 	var errs []error
 	fail := func(format string, args ...any) { errs = append(errs, fmt.Errorf("LASTWORD_"+format, args...)) }
-	size := func(name string, value, least int) {
-		if value < least {
-			fail("%s must be at least %s", name, humanize.IBytes(uint64(least)))
+	size := func(name string, value int) {
+		if value < kib {
+			fail("%s must be at least 1KiB", name)
 		}
 	}
 	duration := func(name string, value, least time.Duration) {
@@ -43,6 +47,12 @@ func (c Config) validate() error {
 			fail("ALLOWED_ORIGINS: %w", err)
 		}
 	}
+	if c.AgentURL != "" && !isWebURL(c.AgentURL) {
+		fail("AGENT_URL must be a URL that starts with http:// or https://")
+	}
+	if _, err := parseWebhookSecrets(c.WebhookSecrets); err != nil {
+		fail("WEBHOOK_SECRETS: %w", err)
+	}
 	duration("TOKEN_TTL", c.TokenTTL, time.Second)
 	duration("ROTATION_GRACE", c.RotationGrace, 0)
 	duration("HEARTBEAT", c.Heartbeat, 10*time.Millisecond)
@@ -50,13 +60,19 @@ func (c Config) validate() error {
 	duration("AUTH_TIMEOUT", c.AuthTimeout, 10*time.Millisecond)
 	duration("BODY_TIMEOUT", c.BodyTimeout, 10*time.Millisecond)
 	duration("SESSION_TTL", c.SessionTTL, 100*time.Millisecond)
-	size("BUDGET", c.Budget, kib)
-	size("RETAIN_BYTES", c.RetainBytes, kib)
-	size("RETAIN_OWED_BYTES", c.RetainOwedBytes, kib)
-	size("INLINE_BYTES", c.InlineBytes, kib)
-	size("MAX_EVENT_BYTES", c.MaxEventBytes, kib)
-	size("MAX_BODY_BYTES", c.MaxBodyBytes, kib)
-	size("MAX_FRAME_BYTES", c.MaxFrameBytes, kib)
+	duration("AGENT_HEADER_TIMEOUT", c.AgentHeaderTimeout, 10*time.Millisecond)
+	duration("AGENT_IDLE_TIMEOUT", c.AgentIdleTimeout, 10*time.Millisecond)
+	duration("AGENT_STREAM_LIMIT", c.AgentStreamLimit, 10*time.Millisecond)
+	duration("LEASE_TTL", c.LeaseTTL, minLeaseTTL)
+	duration("RECOVERY_WINDOW", c.RecoveryWindow, 0)
+	duration("CANCEL_TIMEOUT", c.CancelTimeout, 0)
+	size("BUDGET", c.Budget)
+	size("RETAIN_BYTES", c.RetainBytes)
+	size("RETAIN_OWED_BYTES", c.RetainOwedBytes)
+	size("INLINE_BYTES", c.InlineBytes)
+	size("MAX_EVENT_BYTES", c.MaxEventBytes)
+	size("MAX_BODY_BYTES", c.MaxBodyBytes)
+	size("MAX_FRAME_BYTES", c.MaxFrameBytes)
 	// The scanner recurses, and clients' parsers have limits of their own.
 	if c.MaxJSONDepth < 4 || c.MaxJSONDepth > 5000 {
 		fail("MAX_JSON_DEPTH must be from 4 to 5000")

@@ -20,6 +20,7 @@ type Metrics struct {
 	Connections *prometheus.GaugeVec
 	Closes      *prometheus.CounterVec
 	Refusals    *prometheus.CounterVec
+	Dispatches  *prometheus.CounterVec
 	Duplicates  prometheus.Counter
 	Dropped     prometheus.Counter
 
@@ -56,6 +57,7 @@ func New(version string, queuedBytes func() float64) *Metrics {
 		Connections: with.NewGaugeVec(gauge("connections", "Open connections."), []string{"transport"}),
 		Closes:      with.NewCounterVec(counter("closes_total", "Connections that ended."), []string{"reason"}),
 		Refusals:    with.NewCounterVec(counter("refusals_total", "Requests and frames answered with an error."), []string{"code"}),
+		Dispatches:  with.NewCounterVec(counter("dispatches_total", "Calls of the agent's backend, by how they ended."), []string{"kind", "outcome"}),
 		Duplicates:  with.NewCounter(counter("events_duplicate_total", "Events skipped because their retry key had taken them.")),
 		Dropped:     with.NewCounter(counter("events_dropped_total", "Late outcomes, and second starts or endings of a turn.")),
 		gaps:        with.NewCounter(counter("gaps_total", "Gap frames: events that left retention before a viewer read them.")),

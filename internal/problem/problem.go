@@ -26,6 +26,9 @@ const (
 	MethodNotAllowed Code = "method_not_allowed"
 	Timeout          Code = "timeout"
 	OffsetGap        Code = "offset_gap"
+	AlreadyResolved  Code = "already_resolved"
+	Fenced           Code = "fenced"
+	LeaseHeld        Code = "lease_held"
 	Gone             Code = "gone"
 	TooLarge         Code = "too_large"
 	KeyReused        Code = "key_reused"
@@ -47,6 +50,9 @@ var statuses = map[Code]int{
 	MethodNotAllowed: http.StatusMethodNotAllowed,
 	Timeout:          http.StatusRequestTimeout,
 	OffsetGap:        http.StatusConflict,
+	AlreadyResolved:  http.StatusConflict,
+	Fenced:           http.StatusConflict,
+	LeaseHeld:        http.StatusConflict,
 	Gone:             http.StatusGone,
 	TooLarge:         http.StatusRequestEntityTooLarge,
 	KeyReused:        http.StatusUnprocessableEntity,

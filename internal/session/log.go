@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/heal"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 )
 
@@ -15,6 +17,7 @@ func (tx *Tx) log(e event.Event) {
 	limit := tx.rules.InlineBytes - eventlog.SeqBytes
 	size := e.Fields.Size()
 	if e.Type() == event.Delta {
+		tx.pulse.textFrom = cmp.Or(tx.pulse.textFrom, tx.Head.Seq+1)
 		if room := limit - (size - len(e.DeltaText())); room >= min(len(e.DeltaText()), limit/4) {
 			tx.logDelta(e, max(room, event.MinCut))
 			return
@@ -28,6 +31,25 @@ func (tx *Tx) log(e event.Event) {
 		fields = tx.setAside(e, limit)
 	}
 	tx.add(eventlog.Entry{Owed: e.Owed(), JSON: tx.keep(fields.AppendTo(tx.scratch(fields.Size())))})
+}
+
+// logWhole is log for an event that the backend will be sent, and returns it as
+// logged, however large.
+func (tx *Tx) logWhole(e event.Event) []byte {
+	tx.log(e)
+	return append(slices.Clip(e.Fields), event.Value("ts", tx.now), event.Value("seq", tx.Head.Seq)).Bytes()
+}
+
+// discardText returns the field that tells viewers to drop the unfinished text, for
+// the event that is logged next.
+func (tx *Tx) discardText() rawjson.Member {
+	from := cmp.Or(tx.pulse.textFrom, tx.Head.Seq+1)
+	tx.pulse.textFrom = 0
+	return event.Value("discard_from", from)
+}
+
+func (tx *Tx) logCard(card heal.Card) {
+	tx.log(event.New(event.Notice, event.Text("level", card.Level), event.Text("code", card.Code), event.Text("text", card.Text)))
 }
 
 func (tx *Tx) logDelta(e event.Event, room int) {

@@ -13,6 +13,8 @@ type Publication struct {
 	// Key, if set, names a sequence of events in which these start at Offset.
 	Key    string
 	Offset int64
+	// Fence is that of the producer's lease, or 0.
+	Fence int64
 }
 
 // Check refuses a publication whose retry settings make no sense.
@@ -34,6 +36,9 @@ func (p Publication) Size() (size int) {
 	}
 	return size
 }
+
+// Apply is Tx.Publish in the shape that a writer takes.
+func (p Publication) Apply(tx *Tx) (Receipt, error) { return tx.Publish(p) }
 
 // Receipt answers a publication.
 type Receipt struct {
@@ -69,7 +74,19 @@ func (tx *Tx) Publish(p Publication) (Receipt, error) {
 		return Receipt{}, err
 	}
 	receipt := Receipt{Duplicates: known, Accepted: len(p.Events) - known}
+	// A retry of what is stored is answered so, even if that ended the lease.
+	if known == 0 || known < len(p.Events) {
+		if err := tx.admit(p.Fence, p.Events, known); err != nil {
+			return Receipt{}, err
+		}
+	}
+	leased := tx.state.Lease.accepts(p.Fence)
 	for i := known; i < len(p.Events); i++ {
+		// An event that ends the lease ends the producer's say with it.
+		if leased && !tx.state.Lease.accepts(p.Fence) && needsFence(p.Events[i]) {
+			receipt.Dropped++
+			continue
+		}
 		dropped, err := tx.take(p.Events[i])
 		if err != nil {
 			return Receipt{}, eventRefused{index: i, cause: err}
@@ -101,15 +118,21 @@ func (tx *Tx) take(e event.Event) (dropped int, err error) {
 	case event.TurnStarted:
 		return droppedUnless(tx.startTurn(e)), nil
 	case event.TurnCompleted, event.TurnFailed, event.TurnCancelled:
-		return droppedUnless(tx.endTurn(e)), nil
+		return droppedUnless(tx.takeEnding(e)), nil
 	case event.JobChanged, event.ToolCompleted, event.BackgroundUpdated:
 		return tx.takeJobEvent(e)
 	case event.AttemptFailed:
-		return 0, problem.New(problem.BadEvent, "this gateway does not heal turns; publish turn.failed")
+		return droppedUnless(tx.takeFailure(e)), nil
+	case event.ApprovalRequested:
+		return tx.requestApproval(e)
+	case event.UserMessage:
+		tx.heedUser()
+	case event.AssistantCompleted:
+		tx.pulse.textFrom = 0
 	default:
-		tx.log(e)
-		return 0, nil
 	}
+	tx.log(e)
+	return 0, nil
 }
 
 func droppedUnless(logged bool) int {

@@ -6,10 +6,11 @@ package session
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/heal"
 	"github.com/lastword-gateway/lastword/internal/problem"
-	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/store"
 	"github.com/lastword-gateway/lastword/internal/wire"
 	"github.com/lastword-gateway/lastword/jobs"
@@ -51,12 +52,30 @@ type state struct {
 	Turn   *Turn       `json:"turn,omitempty"`
 	Ledger jobs.Ledger `json:"ledger,omitzero"`
 	Sealed bool        `json:"sealed,omitempty"`
+
+	Approvals []approval `json:"approvals,omitempty"`
+	// Inbox are the messages that no turn has answered, oldest first.
+	Inbox []message `json:"inbox,omitempty"`
+	// CancelBy is when the gateway ends the open turn, whose cancellation was requested.
+	CancelBy int64 `json:"cancel_by,omitempty"`
+
+	// Lease is the latest that was granted; its fence is the last handed out.
+	Lease lease `json:"lease,omitzero"`
+	// RecoverBy is when an agent whose lease has lapsed is given up.
+	RecoverBy int64 `json:"recover_by,omitempty"`
+
+	Spent        heal.Spent   `json:"spent,omitzero"`
+	Continuation continuation `json:"continuation,omitzero"`
+	// Dispatch is the call of the backend for which the gateway holds the lease.
+	Dispatch dispatch `json:"dispatch,omitzero"`
+	Outbox   []signal `json:"outbox,omitempty"`
 }
 
 func (s *state) clone() *state {
 	clone := *s
 	clone.Turn = clonePointer(s.Turn)
 	clone.Ledger = s.Ledger.Clone()
+	clone.Approvals, clone.Inbox, clone.Outbox = slices.Clone(s.Approvals), slices.Clone(s.Inbox), slices.Clone(s.Outbox)
 	return &clone
 }
 
@@ -70,13 +89,23 @@ func clonePointer[T any](p *T) *T {
 // pulse is the little that even a delta changes.
 type pulse struct {
 	updatedAt int64
+	// textFrom is the seq of the first delta that no assistant.completed has followed.
+	textFrom   uint64
+	leaseUntil int64
+	// armedAt is the time of an entry in the store's deadline index that is no later
+	// than anything due; 0 if there is none.
+	armedAt int64
 }
 
-func (p pulse) encode() []byte { return wire.AppendInt(nil, p.updatedAt) }
+func (p pulse) encode() []byte {
+	const usualSize = 32
+	data := wire.AppendInt(wire.AppendInt(make([]byte, 0, usualSize), p.updatedAt), p.textFrom)
+	return wire.AppendInt(wire.AppendInt(data, p.leaseUntil), p.armedAt)
+}
 
 func decodePulse(data []byte) pulse {
 	in := wire.NewReader(data)
-	return pulse{updatedAt: int64(in.Uint())}
+	return pulse{updatedAt: int64(in.Uint()), textFrom: in.Uint(), leaseUntil: int64(in.Uint()), armedAt: int64(in.Uint())}
 }
 
 // Load decodes a snapshot that has State, and also Keys if a Tx is to begin on it.
@@ -111,36 +140,4 @@ func (s *Session) CheckExists() error {
 		return problem.New(problem.NotFound, "there is no session %s; a session exists from its first event", s.ID)
 	}
 	return s.CheckOpen()
-}
-
-// Status is what the session is doing.
-func (s *Session) Status() Status {
-	if s.state.Turn == nil {
-		return Idle
-	}
-	return s.state.Turn.Status
-}
-
-// Describe returns the state that viewers get. It tells only of logged events.
-func (s *Session) Describe() json.RawMessage {
-	type pendingJob struct {
-		Job      string `json:"job"`
-		Status   string `json:"status"`
-		Pending  bool   `json:"pending"`
-		CallID   string `json:"call_id,omitempty"`
-		Deadline int64  `json:"deadline,omitempty"`
-	}
-	pending := make([]pendingJob, len(s.state.Ledger.Pending))
-	for i, p := range s.state.Ledger.Pending {
-		pending[i] = pendingJob{Job: p.Job, Status: p.Status, Pending: true, CallID: p.Call, Deadline: p.Due}
-	}
-	return rawjson.Encode(struct {
-		Session     string       `json:"session"`
-		Seq         uint64       `json:"seq"`
-		Status      Status       `json:"status"`
-		UpdatedAt   int64        `json:"updated_at,omitempty"`
-		Turn        *Turn        `json:"turn"`
-		PendingJobs []pendingJob `json:"pending_jobs"`
-		Approvals   []struct{}   `json:"approvals"`
-	}{s.ID, s.Head.Seq, s.Status(), s.pulse.updatedAt, s.state.Turn, pending, []struct{}{}})
 }

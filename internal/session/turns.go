@@ -2,7 +2,6 @@ package session
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
@@ -17,6 +16,8 @@ type Turn struct {
 	StartedAt  int64  `json:"started_at,omitempty"`
 	FinishedAt int64  `json:"finished_at,omitempty"`
 	Reason     string `json:"reason,omitempty"`
+	// Attempt counts the turn's continuations, from 1.
+	Attempt int `json:"attempt,omitempty"`
 	// StartSeq and EndSeq are those of its turn.started and its ending.
 	StartSeq uint64 `json:"start_seq,omitempty"`
 	EndSeq   uint64 `json:"end_seq,omitempty"`
@@ -25,10 +26,6 @@ type Turn struct {
 
 // TurnRecord names the record of a turn.
 func TurnRecord(turnID string) string { return "turn/" + turnID }
-
-var endingStatus = map[event.Type]Status{
-	event.TurnCompleted: Completed, event.TurnFailed: Failed, event.TurnCancelled: Cancelled,
-}
 
 // OpenTurn returns the turn that has started and not ended, or nil.
 func (s *Session) OpenTurn() *Turn {
@@ -60,44 +57,23 @@ func (tx *Tx) startTurn(started event.Event) bool {
 	if _, found := tx.findTurn(id); found {
 		return false
 	}
-	tx.endOpenTurn(event.TurnCancelled, "superseded")
-	tx.log(started)
-	tx.saveTurn(Turn{ID: id, Status: Running, RequestID: started.Fields.Text("request_id"), StartedAt: tx.now, StartSeq: tx.Head.Seq})
-	tx.edit().Ledger.StartTurn()
-	return true
-}
-
-// endTurn reports false for a turn that has ended before. The ending of a turn
-// that never started is logged, and leaves an open turn alone.
-func (tx *Tx) endTurn(ending event.Event) bool {
-	id := ending.Fields.Text("turn_id")
-	turn, _ := tx.findTurn(id)
-	if turn.EndSeq != 0 {
-		return false
-	}
-	open := tx.OpenTurn()
-	stray := open != nil && open.ID != id
-	if !stray {
-		tx.logOutcomes(tx.edit().Ledger.EndTurn(jobRecords{tx}))
-	}
-	tx.log(ending)
-	turn.ID, turn.Status, turn.FinishedAt, turn.EndSeq = id, endingStatus[ending.Type()], tx.now, tx.Head.Seq
-	turn.Reason = shorten(ending.Fields.Text("reason"), event.MaxIDBytes)
-	if stray {
-		tx.setRecord(TurnRecord(id), rawjson.Encode(turn))
-	} else {
-		tx.saveTurn(turn)
-	}
-	return true
-}
-
-// endOpenTurn writes the gateway's own ending, if a turn is open.
-func (tx *Tx) endOpenTurn(ending event.Type, reason string) {
+	tx.loseAbsentAgent()
 	if open := tx.OpenTurn(); open != nil {
-		tx.endTurn(event.New(ending, event.Text("turn_id", open.ID), event.Text("reason", reason)))
+		// The lease stays, since its holder is the one that goes on.
+		tx.endTurn(ownEnding(event.TurnCancelled, open.ID, superseded))
 	}
+	tx.log(started)
+	request := started.Fields.Text("request_id")
+	tx.saveTurn(Turn{ID: id, Status: Running, RequestID: request, StartedAt: tx.now, Attempt: 1, StartSeq: tx.Head.Seq})
+	tx.answerMessage(request)
+	tx.edit().Ledger.StartTurn()
+	tx.pulse.textFrom = 0
+	return true
 }
 
-func shorten(text string, maxBytes int) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxBytes)], "")
+// changeTurn edits the open turn.
+func (tx *Tx) changeTurn(change func(*Turn)) {
+	turn := *tx.OpenTurn()
+	change(&turn)
+	tx.saveTurn(turn)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/heal"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/store"
 )
@@ -14,6 +15,11 @@ type Rules struct {
 	InlineBytes    int
 	MaxPendingJobs int
 	MaxRetryKeys   int
+
+	LeaseTTL, RecoveryWindow, CancelTimeout time.Duration
+	Healing                                 heal.Policy
+	// Backend says whether a session's commands can be dispatched. Nil means never.
+	Backend Backend
 }
 
 // Tx gathers the changes of one commit. It changes nothing outside itself, so it
@@ -44,6 +50,11 @@ type progress struct {
 	bodies  []eventlog.Body
 	// undo has the earlier value of each record write, oldest first.
 	undo []recordWrite
+
+	deliveries []Delivery
+	// interrupts is true if a call of the backend in progress is no longer wanted.
+	interrupts bool
+	ticked     bool
 }
 
 type recordWrite struct {
@@ -122,9 +133,16 @@ func (tx *Tx) Missing() []string {
 
 // Changed reports whether there is anything to commit.
 func (tx *Tx) Changed() bool {
-	return len(tx.entries) > 0 || len(tx.written) > 0 || tx.state != tx.base.state ||
+	return tx.ticked || len(tx.entries) > 0 || len(tx.written) > 0 || tx.state != tx.base.state ||
 		tx.pulse != tx.base.pulse || len(tx.keys.journal) != len(tx.base.keys.journal)
 }
+
+// Deliveries are the calls of the backend that this node must make once the commit
+// is stored.
+func (tx *Tx) Deliveries() []Delivery { return tx.deliveries }
+
+// after returns the time at which a wait from now ends.
+func (tx *Tx) after(wait time.Duration) int64 { return tx.now + wait.Milliseconds() }
 
 // Prepare fills in the commit, and returns the session as it is once that is stored.
 func (tx *Tx) Prepare(commit *store.Commit, read eventlog.ReadFunc) (Session, error) {
@@ -133,6 +151,12 @@ func (tx *Tx) Prepare(commit *store.Commit, read eventlog.ReadFunc) (Session, er
 	}
 	if tx.state != tx.base.state {
 		commit.State = rawjson.Encode(tx.state)
+	}
+	if tx.state != tx.base.state || tx.ticked {
+		commit.Due = tx.arm()
+	}
+	if tx.interrupts {
+		commit.Notices = append(commit.Notices, tx.interruption())
 	}
 	commit.Pulse, commit.Records = tx.pulse.encode(), tx.written
 	next := tx.Session
@@ -149,6 +173,9 @@ func (tx *Tx) Prepare(commit *store.Commit, read eventlog.ReadFunc) (Session, er
 // With seal, a marker stays that refuses the id until it expires.
 func (s *Session) PrepareErase(commit *store.Commit, seal bool) {
 	commit.Erase, commit.Notices = true, []store.Notice{{Topic: s.ID}}
+	if s.state.Dispatch.active() {
+		commit.Notices = append(commit.Notices, s.interruption())
+	}
 	if seal {
 		commit.Head, commit.State = eventlog.Head{}.Encode(), rawjson.Encode(state{Sealed: true})
 	}

@@ -54,7 +54,7 @@ func (w *Writer) commit(l *line, group []Change) []error {
 			return results
 		}
 		if try > 1 {
-			time.Sleep(rand.N(min(time.Duration(try), 10) * time.Millisecond))
+			time.Sleep(rand.N(time.Duration(min(try, 10)) * time.Millisecond))
 		}
 	}
 }
@@ -91,7 +91,9 @@ func (a *attempt) run(ctx context.Context) error {
 	if err != nil {
 		return storeError(err)
 	}
-	a.observe(Committed{Session: a.line.id, Events: int(next.Head.Seq - before.Head.Seq), Took: time.Since(started)})
+	a.observe(Committed{
+		Session: a.line.id, Events: int(next.Head.Seq - before.Head.Seq), Took: time.Since(started), Deliveries: tx.Deliveries(),
+	})
 	before.Session, before.version = next, version
 	return nil
 }
@@ -117,6 +119,7 @@ func (a *attempt) apply(ctx context.Context) (*session.Tx, error) {
 		for i, change := range a.group {
 			a.refusals[i] = tx.Try(change.Apply)
 		}
+		tx.Settle()
 		missing := tx.Missing()
 		if len(missing) == 0 {
 			return tx, nil

@@ -43,6 +43,8 @@ type Committed struct {
 	Session string
 	Events  int
 	Took    time.Duration
+	// Deliveries are this node's to make.
+	Deliveries []session.Delivery
 }
 
 // Writer is safe for concurrent use.
@@ -90,6 +92,28 @@ func (w *Writer) Submit(id string, change Change) {
 // Do is Submit, and waits.
 func (w *Writer) Do(id string, size int, apply func(*session.Tx) error) error {
 	return w.wait(id, Change{Size: size, Apply: apply})
+}
+
+// Get is Do for a change that has a result.
+func Get[T any](w *Writer, id string, size int, apply func(*session.Tx) (T, error)) (result T, err error) {
+	err = w.Do(id, size, func(tx *session.Tx) (err error) {
+		result, err = apply(tx)
+		return err
+	})
+	return result, err
+}
+
+// GetLater is Submit for a change that has a result.
+func GetLater[T any](w *Writer, id string, size int, apply func(*session.Tx) (T, error), done func(T, error)) {
+	var result T
+	w.Submit(id, Change{
+		Size: size,
+		Apply: func(tx *session.Tx) (err error) {
+			result, err = apply(tx)
+			return err
+		},
+		Done: func(err error) { done(result, err) },
+	})
 }
 
 // Erase removes a session, and with seal refuses its id until the marker expires.

@@ -1,0 +1,150 @@
+package session
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+)
+
+// maxInbox bounds the messages that wait for a turn.
+const maxInbox = 100
+
+// Origin is who gave a command, and the id that makes its retry harmless.
+type Origin struct {
+	Subject, RequestID string
+}
+
+func (o Origin) fields() []rawjson.Member {
+	return []rawjson.Member{event.Text("request_id", o.RequestID), event.Text("subject", o.Subject)}
+}
+
+// Answer is what a command did.
+type Answer struct {
+	// Seq is that of the event that the command logged, or 0 if there was nothing to do.
+	Seq uint64 `json:"seq"`
+	// Duplicate is true for a retry, which did nothing more.
+	Duplicate bool `json:"duplicate"`
+}
+
+// commandRecord remembers a command under its request id.
+type commandRecord struct {
+	Digest string `json:"digest"`
+	Seq    uint64 `json:"seq"`
+}
+
+// once runs a command unless its request id has been seen. Ids are each subject's
+// own, so that one viewer cannot swallow another's message.
+func (tx *Tx) once(kind string, origin Origin, content []byte, run func() (uint64, error)) (Answer, error) {
+	name, digest := "command/"+shortDigest(rawjson.Encode([]string{kind, origin.Subject, origin.RequestID})), shortDigest(content)
+	var earlier commandRecord
+	if json.Unmarshal(tx.record(name), &earlier) == nil {
+		if earlier.Digest != digest {
+			return Answer{}, problem.New(problem.KeyReused, "this request_id was used for another %s; give each command its own", kind)
+		}
+		return Answer{Seq: earlier.Seq, Duplicate: true}, nil
+	}
+	seq, err := run()
+	tx.setRecord(name, rawjson.Encode(commandRecord{Digest: digest, Seq: seq}))
+	return Answer{Seq: seq}, err
+}
+
+func shortDigest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:12])
+}
+
+// message is a user.message that waits for its turn.
+type message struct {
+	RequestID string `json:"request_id"`
+	Seq       uint64 `json:"seq"`
+}
+
+// record keeps the whole event for the backend, out of retention's reach.
+func (m message) record() string { return "inbox/" + strconv.FormatUint(m.Seq, 10) }
+
+// Send logs a viewer's message, given as a user.message with its text and data.
+func (tx *Tx) Send(origin Origin, content event.Event) (Answer, error) {
+	if err := tx.CheckOpen(); err != nil {
+		return Answer{}, err
+	}
+	return tx.once("send", origin, content.Fields.Bytes(), func() (uint64, error) {
+		if len(tx.state.Inbox) >= maxInbox {
+			if tx.dispatches() {
+				return 0, problem.New(problem.LimitExceeded, "%d messages are waiting for the agent already; wait for its answers", maxInbox)
+			}
+			// An agent that subscribes need not name the messages that it answers.
+			tx.dropMessage(0)
+		}
+		tx.heedUser()
+		content.Fields = slices.Concat(content.Fields, origin.fields())
+		logged := tx.logWhole(content)
+		waiting := message{RequestID: origin.RequestID, Seq: tx.Head.Seq}
+		tx.edit().Inbox = append(tx.edit().Inbox, waiting)
+		if tx.hasBackend() {
+			tx.setRecord(waiting.record(), logged)
+		}
+		return waiting.Seq, nil
+	})
+}
+
+// answerMessage takes the message that a new turn names out of the inbox. It may
+// have waited while another turn healed, so it brings its own budget.
+func (tx *Tx) answerMessage(requestID string) {
+	if at := slices.IndexFunc(tx.state.Inbox, func(m message) bool { return m.RequestID == requestID }); at >= 0 {
+		tx.dropMessage(at)
+		tx.edit().Spent.Heal = false
+	}
+}
+
+func (tx *Tx) dropMessage(at int) {
+	s := tx.edit()
+	tx.setRecord(s.Inbox[at].record(), nil)
+	s.Inbox = slices.Delete(s.Inbox, at, at+1)
+}
+
+// Cancel asks the agent to end the open turn, if turnID is empty or names it. With
+// no such turn it does nothing, so a late Stop never hits the next one.
+func (tx *Tx) Cancel(origin Origin, turnID string) (Answer, error) {
+	if err := tx.CheckExists(); err != nil {
+		return Answer{}, err
+	}
+	return tx.once("cancel", origin, []byte(turnID), func() (uint64, error) {
+		turn := tx.OpenTurn()
+		if turn == nil || (turnID != "" && turnID != turn.ID) || tx.state.CancelBy != 0 {
+			return 0, nil
+		}
+		logged := tx.logWhole(event.New(event.TurnCancelRequested, append([]rawjson.Member{event.Text("turn_id", turn.ID)}, origin.fields()...)...))
+		seq := tx.Head.Seq
+		tx.logOutcomes(tx.edit().Ledger.RequestCancel(jobRecords{tx}))
+		tx.edit().CancelBy = tx.after(tx.rules.CancelTimeout)
+
+		betweenAttempts := tx.state.Continuation != continuation{}
+		// A backend that streams learns of the cancel when its request is aborted.
+		if !betweenAttempts && tx.state.Dispatch.Phase != streaming {
+			tx.signal(KindCancel, logged)
+		}
+		if betweenAttempts || tx.state.Dispatch.onTheWire() {
+			tx.imposeEnding(event.TurnCancelled, cancelledByUser)
+		}
+		return seq, nil
+	})
+}
+
+const cancelledByUser = "cancel_requested"
+
+// endUnheededCancel ends a turn whose agent let the cancel's time pass. If that agent
+// held its own lease it may be dead, and with the fence retired no lapse would show
+// it, so its jobs start to wait as they would after one.
+func (tx *Tx) endUnheededCancel() {
+	subscribed := tx.state.Lease.Standing == held && !tx.state.Dispatch.active()
+	tx.imposeEnding(event.TurnCancelled, "cancel_timeout")
+	if subscribed {
+		tx.startRecovery()
+	}
+}
