@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -32,6 +33,8 @@ type socket struct {
 	conn     connection
 	ws       *wsconn.Conn
 	inFlight *semaphore.Weighted
+	// heard is set by the first frame, which gains the socket a pass or closes it.
+	heard atomic.Bool
 
 	mu sync.Mutex
 	// pass is nil until the first auth frame.
@@ -76,6 +79,7 @@ func (s *socket) read() {
 			s.close(peerLeft, "")
 			return
 		}
+		s.heard.Store(true)
 		more := s.handle(data, err)
 		// A client that does not read its answers gets no more of them.
 		_ = s.conn.queue.WaitReserve(context.Background())
@@ -111,7 +115,10 @@ func (s *socket) WriteFrames(frames [][]byte) error {
 func (s *socket) check() {
 	cfg := &s.conn.g.cfg
 	if s.currentPass() == nil {
-		s.close(unauthorized, "no auth frame came in time")
+		// A token that is waiting for the store must not be reported as missing.
+		if !s.heard.Load() {
+			s.close(unauthorized, "no auth frame came in time")
+		}
 		return
 	}
 	next := min(s.conn.beat(), cfg.WriteTimeout/4)

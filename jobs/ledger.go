@@ -61,6 +61,8 @@ func (l *Ledger) Stage(records Records, now int64, call string, change Change) (
 	r := decodeRecord(change.job, records.Get(change.job))
 	if _, _, replaced := r.unstage(call); !replaced {
 		l.Owed = append(l.Owed, Debt{Call: call, Job: change.job, InTurn: l.Holding})
+	} else if at := slices.Index(l.Owed, Debt{Call: call, Job: change.job}); at >= 0 {
+		l.Owed[at].InTurn = l.Holding
 	}
 	r.staged = append(r.staged, stagedChange{call: call, change: change.fields.Bytes(), due: change.due(now)})
 	if change.carriesFinal() {

@@ -21,7 +21,12 @@ type Request struct {
 // Parse reads a frame. It sets ID, where it can, even when Err then has a failure.
 func Parse(data []byte, maxDepth int) *Request {
 	r := ParseBody(data, maxDepth, problem.BadFrame)
-	if id := r.fields.Get("id"); id != nil {
+	fields := r.fields
+	if r.err != nil {
+		// A client that is waiting for this id must still get its answer.
+		fields, _ = rawjson.AppendMembers(nil, data, maxDepth)
+	}
+	if id := fields.Get("id"); id != nil {
 		if len(id) > event.MaxIDBytes || rawjson.IsObject(id) || rawjson.IsArray(id) || rawjson.IsBool(id) {
 			r.fail(`"id" must be a short string or a number`)
 		} else {
@@ -35,11 +40,10 @@ func Parse(data []byte, maxDepth int) *Request {
 // ParseBody reads an object whose failures have the given code.
 func ParseBody(data []byte, maxDepth int, code problem.Code) *Request {
 	fields, err := rawjson.AppendMembers(nil, data, maxDepth)
-	r := &Request{fields: fields, code: code}
 	if err != nil {
-		r.fail("%v", err)
+		return &Request{code: code, err: problem.New(code, "%v", err)}
 	}
-	return r
+	return &Request{fields: fields, code: code}
 }
 
 // Err is the first thing found wrong so far.

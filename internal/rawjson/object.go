@@ -46,7 +46,10 @@ type Object []Member
 
 // Members slices an object that is known to be valid. Any other value has none.
 func Members(data []byte) Object {
-	members, _ := AppendMembers(nil, data, Trusted)
+	members, err := AppendMembers(nil, data, Trusted)
+	if err != nil {
+		return nil
+	}
 	return members
 }
 

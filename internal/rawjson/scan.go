@@ -19,11 +19,12 @@ type SyntaxError struct {
 func (e *SyntaxError) Error() string { return fmt.Sprintf("%s at byte %d", e.Reason, e.Offset+1) }
 
 // AppendMembers validates data as one JSON object in UTF-8, nested at most
-// maxDepth deep, and appends its members to dst. They alias data.
+// maxDepth deep, and appends its members to dst. They alias data. With an error
+// come the members that precede it.
 func AppendMembers(dst Object, data []byte, maxDepth int) (Object, error) {
 	s := scanner{data: data, maxDepth: maxDepth}
 	if !s.opens('{', "object") || !s.object(&dst) || !s.ends() {
-		return nil, s.err
+		return dst, s.err
 	}
 	return dst, nil
 }

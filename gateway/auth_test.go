@@ -1,0 +1,224 @@
+package gateway_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/lastword-gateway/lastword/gateway"
+	gt "github.com/lastword-gateway/lastword/internal/gatewaytest"
+)
+
+func signed(t *testing.T, secret string, claims jwt.MapClaims) string {
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(secret))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return token
+}
+
+func TestEveryRouteChecksItsCaller(t *testing.T) {
+	routes := []struct{ method, path, scope string }{
+		{"POST", eventsPath, "publish"}, {"POST", "/v1/events", "publish"},
+		{"GET", eventsPath, "read"}, {"GET", "/v1/sessions/s", "read"}, {"GET", "/v1/sessions", "read"},
+		{"GET", "/v1/sessions/s/jobs/j", "read"}, {"GET", "/v1/sessions/s/bodies/1-00000001", "read"},
+		{"DELETE", "/v1/sessions/s", "admin"}, {"POST", "/v1/subjects/x/rotate", "admin"}, {"GET", "/v1/node", "admin"},
+		{"POST", "/v1/tokens", "none"},
+	}
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		claims := func(lifetime time.Duration) jwt.MapClaims {
+			return jwt.MapClaims{"sub": "u", "sessions": []string{"*"}, "scope": "read publish admin", "exp": time.Now().Add(lifetime).Unix()}
+		}
+		refused := map[string]string{
+			"": "unauthorized", "junk": "unauthorized", signed(t, gt.Secret, claims(-time.Second)): "token_expired",
+			signed(t, strings.Repeat("k", 32), claims(time.Hour)): "unauthorized",
+		}
+		for _, route := range routes {
+			for credential, code := range refused {
+				n.As(credential).Do(route.method, route.path, "").Refused(401, code)
+			}
+			otherScopes := strings.Replace("read send publish admin", route.scope, "", 1)
+			n.As(n.Token("u", otherScopes, "*")).Do(route.method, route.path, "").Refused(403, "forbidden")
+			if strings.HasPrefix(route.path, "/v1/sessions/s") {
+				n.As(n.Token("u", "read publish", "s2", "s:*")).Do(route.method, route.path, "").Refused(403, "forbidden")
+			}
+		}
+		for credential := range refused {
+			v := n.Dial()
+			v.Send(`{"type":"auth","token":%q}`, credential)
+			wantClose(t, v, 4401)
+		}
+		n.Get("/v1/nothing").Refused(404, "not_found")
+		n.Do(http.MethodPatch, eventsPath, "").Refused(405, "method_not_allowed")
+		n.Get("/v1/ws").Refused(400, "bad_request").Mentions("Upgrade")
+		for _, open := range []string{"/healthz", "/readyz", "/metrics"} {
+			n.As("").Get(open).OK()
+		}
+	})
+}
+
+func TestMinting(t *testing.T) {
+	gt.Fake(t, func(_ *testing.T, n *gt.Node) {
+		expiry := time.Now().Add(time.Minute).UnixMilli()
+		token := n.Post("/v1/tokens", `{"sub":"u","sessions":["acme:*"],"ttl_ms":60000}`).OK().
+			Want(`{"generation":0,"expires_at":%d}`, expiry).At("token").Text()
+		n.As(token).Get("/v1/me").OK().Want(`{"subject":"u","sessions":["acme:*"],"scope":"read send","api_key":false,"expires_at":%d}`, expiry)
+		v := n.Dial()
+		v.Send(`{"type":"auth","token":%q,"id":"a"}`, token)
+		v.Expect(`{"type":"ready","id":"a","subject":"u","generation":0,"expires_at":%d,"heartbeat_ms":15000}`, expiry)
+
+		for _, grant := range []string{
+			``, `[]`, `{"sessions":["s"]}`, `{"sub":"u"}`, `{"sub":"u","sessions":"s"}`, `{"sub":"u","sessions":["a*"]}`,
+			`{"sub":"u","sessions":["s"],"scope":"admin"}`, `{"sub":"u","sessions":["s"],"scope":"write"}`,
+			`{"sub":"u","sessions":["s"],"ttl_ms":0}`, `{"sub":"u","sessions":["s"],"ttl_ms":"1h"}`,
+		} {
+			n.Post("/v1/tokens", grant).Refused(400, "bad_request")
+		}
+		n.Post("/v1/subjects/u/rotate", `{"grace_ms":-1}`).Refused(400, "bad_request")
+	})
+}
+
+func TestFirstFrameMustBeAuth(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		v := n.Dial()
+		v.Subscribe("s", "")
+		wantClose(t, v, 4401)
+		v = n.Dial()
+		v.Send(`{"type":"auth","token":%q`, gt.APIKey)
+		wantClose(t, v, 4401)
+
+		v, started := n.Dial(), time.Now()
+		wantClose(t, v, 4401)
+		if took := time.Since(started); took != n.Config.AuthTimeout {
+			t.Errorf("a silent socket was closed after %v", took)
+		}
+	})
+}
+
+func TestRotationWithoutGraceRevokesEverywhere(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		peer := n.Peer()
+		old := peer.As(n.Token("team/u", "read publish", "s"))
+		v, stream, upload := old.Watch("s"), old.SSE(eventsPath), old.Stream("s")
+		upload.Write(ping + "\n")
+		v.EventsThrough(1)
+		bystander := peer.As(n.Token("other", "", "s")).Connect()
+
+		generation := n.Post("/v1/subjects/team%2Fu/rotate", `{"grace_ms":0}`).OK().At("generation").Int()
+		v.Expect(`{"type":"token.stale","reason":"rotated","generation":%d}`, generation)
+		wantClose(t, v, 4401)
+		stream.Until(`{"type":"error","code":"token_stale"}`)
+		wantClose(t, stream, -1)
+		upload.Answer().Refused(401, "token_stale")
+		old.Get("/v1/sessions/s").Refused(401, "token_stale")
+		wantOpen(bystander)
+		peer.As(n.Token("team/u", "", "s")).State("s")
+	})
+}
+
+func TestNewTokenKeepsTheSocket(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		v := n.Peer().As(n.Token("u", "", "s", "dropped", "third")).Watch("s")
+		v.Subscribe("dropped", "")
+		v.Until(`{"type":"synced"}`)
+		generation := n.Post("/v1/subjects/u/rotate", "").OK().At("generation").Int()
+		v.Expect(`{"type":"token.stale","reason":"rotated"}`)
+
+		n.Publish("s", gt.Delta("in grace"))
+		v.Expect(`{"events":[{"seq":1}]}`)
+		v.Subscribe("third", "")
+		v.Expect(`{"type":"error","code":"token_stale","session":"third"}`)
+
+		v.Send(`{"type":"auth","token":%q}`, n.Token("u", "", "s"))
+		v.Expect(`{"type":"ready","generation":%d}`, generation)
+		v.Expect(`{"type":"error","code":"forbidden","session":"dropped"}`)
+		if n.Redis == nil {
+			v.Quiet(10 * time.Minute)
+		}
+		n.Publish("dropped", ping)
+		n.Publish("s", ping)
+		v.Expect(`{"session":"s","events":[{"seq":2}]}`)
+
+		v.Send(`{"type":"auth","token":%q}`, n.Token("someone else", "", "s"))
+		wantClose(t, v, 4401)
+	})
+}
+
+func TestGraceEnds(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		v, deadline := n.As(n.Token("u", "", "s")).Watch("s"), time.Now().Add(30*time.Second)
+		n.Post("/v1/subjects/u/rotate", "").OK()
+		v.Expect(`{"type":"token.stale","deadline":%d}`, deadline.UnixMilli())
+		n.Post("/v1/subjects/u/rotate", `{"grace_ms":600000}`).OK()
+		v.Quiet(29 * time.Second)
+		if wantClose(t, v, 4401); !time.Now().Equal(deadline) {
+			t.Errorf("closed %v after the deadline", time.Since(deadline))
+		}
+	})
+}
+
+func TestRotationWhoseNoticeIsLost(t *testing.T) {
+	t.Parallel()
+	n := gt.OnRedis(t, func(c *gateway.Config) { c.Heartbeat = 200 * time.Millisecond })
+	v := n.As(n.Token("u", "", "s")).Watch("s")
+
+	// The rotation is made under another prefix and copied over, so no notice is sent.
+	n.Peer(func(c *gateway.Config) { c.KeyPrefix = "aside" }).Post("/v1/subjects/u/rotate", `{"grace_ms":0}`).OK()
+	if err := n.Redis.Client().Copy(t.Context(), "aside:{/values}", "lastword:{/values}", 0, true).Err(); err != nil {
+		t.Fatal(err)
+	}
+	v.Expect(`{"type":"token.stale","reason":"rotated"}`)
+	wantClose(t, v, 4401)
+}
+
+func TestExpiryIsAnnounced(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		user, expiry := n.As(n.Token("u", "", "s")), time.Now().Add(2*time.Minute)
+		lapsing, renewing, stream := user.Watch("s"), user.Watch("s"), user.SSE(eventsPath)
+		for _, v := range []*gt.Viewer{lapsing, renewing, stream} {
+			v.Until(`{"type":"token.stale","reason":"expiring","deadline":%d}`, expiry.UnixMilli())
+		}
+		if left := time.Until(expiry); left != 30*time.Second {
+			t.Errorf("warned %v ahead", left)
+		}
+		renewing.Send(`{"type":"auth","token":%q}`, n.Token("u", "", "s"))
+		renewing.Expect(`{"type":"ready"}`)
+		lapsing.Subscribe("s", "")
+		lapsing.Expect(`{"type":"subscribed"}`)
+
+		if wantClose(t, lapsing, 4401); !time.Now().Equal(expiry) {
+			t.Errorf("closed %v after the expiry", time.Since(expiry))
+		}
+		stream.Expect(`{"type":"error","code":"token_expired"}`)
+		renewing.Quiet(time.Second)
+	}, func(c *gateway.Config) { c.TokenTTL = 2 * time.Minute })
+}
+
+func TestOrigins(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		for origin, allowed := range map[string]bool{
+			"https://" + gt.Host: true, "https://app.example.com": true, "https://a.b.example.org": true, "http://localhost:5173": true,
+			"http://app.example.com": false, "https://app.example.com.evil.test": false, "https://evilexample.org": false,
+			"http://localhost.evil.test:1": false, "https://" + gt.Host + ":444": false, "null": false,
+		} {
+			page := n.With("Origin", origin)
+			preflight := page.As("").With("Access-Control-Request-Method", "POST").With("Access-Control-Request-Headers", "authorization").
+				Do(http.MethodOptions, eventsPath, "")
+			for _, response := range []gt.Response{preflight, page.Get("/v1/sessions/none")} {
+				if got := response.Header.Get("Access-Control-Allow-Origin"); (got == origin) != allowed {
+					t.Errorf("%s: CORS allows %q", origin, got)
+				}
+			}
+			if allowed {
+				page.Connect()
+			} else {
+				page.With("Upgrade", "websocket").Get("/v1/ws").Refused(403, "forbidden").Mentions("LASTWORD_ALLOWED_ORIGINS")
+			}
+		}
+	}, func(c *gateway.Config) {
+		c.AllowedOrigins = []string{"https://App.example.com/", "https://*.example.org", "localhost:*"}
+	})
+}
