@@ -10,7 +10,7 @@ import (
 
 // Stub returns what stands in the log for an event over the inline limit: the
 // event less its largest fields, and where to get the whole. It fits the limit
-// unless the ids of its jobs alone do not.
+// unless its ids and those of its jobs alone do not.
 func (e Event) Stub(limit int, ref string, fullBytes int) rawjson.Object {
 	pointer := rawjson.Object{Value("full_bytes", fullBytes), Text("ref", ref)}
 	size := e.Fields.Size() + pointer.Size() + len(`"omitted":[]`)
@@ -38,22 +38,30 @@ func (e Event) Stub(limit int, ref string, fullBytes int) rawjson.Object {
 	return append(append(kept, rawjson.Field("omitted", rawjson.Array(omitted))), pointer...)
 }
 
-// omissionOrder lists the positions of the fields that may go, largest first.
+// alwaysKept are the fields by which a client places an event.
+var alwaysKept = []string{"type", "ts", "id", "turn_id", "call_id", "request_id", "approval_id"}
+
+// omissionOrder lists the positions of the fields that may go: the largest first, and
+// a producer's own ids only after all the others.
 func (e Event) omissionOrder() []int {
-	const maxIDFields = 16
-	var order []int
-	ids := 0
-	for i, m := range e.Fields {
-		switch name := m.Name(); {
-		case string(name) == "type", string(name) == "ts":
-		case (string(name) == "id" || bytes.HasSuffix(name, []byte("_id"))) && m.Size() <= 2*MaxIDBytes && ids < maxIDFields:
-			ids++
+	var others, ownIDs []int
+	wanted := slices.Clone(alwaysKept)
+	// Of repeated names only the last counts.
+	for i, m := range slices.Backward(e.Fields) {
+		short := len(m.Value) <= MaxIDBytes || IsID(m.Value)
+		switch at := slices.IndexFunc(wanted, m.Is); {
+		case short && at >= 0:
+			wanted = slices.Delete(wanted, at, at+1)
+		case short && bytes.HasSuffix(m.Name(), []byte("_id")):
+			ownIDs = append(ownIDs, i)
 		default:
-			order = append(order, i)
+			others = append(others, i)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(e.Fields[b].Size(), e.Fields[a].Size()) })
-	return order
+	largestFirst := func(a, b int) int { return cmp.Compare(e.Fields[b].Size(), e.Fields[a].Size()) }
+	slices.SortStableFunc(others, largestFirst)
+	slices.SortStableFunc(ownIDs, largestFirst)
+	return append(others, ownIDs...)
 }
 
 // summary is what a stub keeps of an omitted field: each job's id and finality.
