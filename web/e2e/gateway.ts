@@ -60,6 +60,20 @@ export async function startGateway(settings = {}, flags = []) {
   return gateway;
 }
 
+export async function startRedis() {
+  const probe = createServer();
+  const { port } = new URL(await listen(probe));
+  await once(probe.close(), "close");
+  const redis = spawn("redis-server", ["--bind", "127.0.0.1", "--port", port, "--save", ""], {
+    cwd: tmpdir(),
+  });
+  onTestFinished(() => void redis.kill());
+  let log = "";
+  redis.stdout.on("data", (text) => (log += text));
+  await expect.poll(() => log).toContain("Ready to accept");
+  return `redis://127.0.0.1:${port}`;
+}
+
 export async function listen(server) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections?.());
@@ -72,6 +86,8 @@ export async function startRelay(gateway, prefix = "") {
   const relay = {
     url: "",
     down: false,
+    /** Requests get through, and only preflights are answered. */
+    deaf: false,
     paths: [],
     /** The connections that are open now carry nothing more, and neither end is told. */
     swallow() {
@@ -82,7 +98,7 @@ export async function startRelay(gateway, prefix = "") {
     },
   };
   function strip(bytes) {
-    const text = bytes.toString("latin1").replace(/^(GET|POST) (\S+)/, (_line, method, path) => {
+    const text = bytes.toString("latin1").replace(/^(GET|POST|PUT|DELETE) (\S+)/, (_line, method, path) => {
       relay.paths.push(path);
       return `${method} ${path.slice(prefix.length)}`;
     });
@@ -94,7 +110,10 @@ export async function startRelay(gateway, prefix = "") {
     const pair = { swallowed: false, destroy: () => [near.destroy(), far.destroy()] };
     pairs.add(pair);
     near.on("data", (bytes) => pair.swallowed || far.write(strip(bytes)));
-    far.on("data", (bytes) => pair.swallowed || near.write(bytes));
+    far.on("data", (bytes) => {
+      const lost = relay.deaf && !bytes.includes("Access-Control-Allow-Methods");
+      if (!pair.swallowed && !lost) near.write(bytes);
+    });
     for (const end of [near, far])
       end.on("error", () => {}).on("close", () => pair.swallowed || pair.destroy());
   });

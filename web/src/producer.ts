@@ -19,8 +19,7 @@ export interface ProducerOptions {
 export interface LeaseOptions extends Omit<WriterOptions, "fence"> {
   /** Names this agent to whoever finds the lease held. */
   owner: string;
-  /** Default 15 s. */
-  ttlMs?: number;
+
   /** When taking over a turn: go on from its unfinished text, which viewers otherwise discard. */
   continues?: boolean;
 }
@@ -75,9 +74,10 @@ export function createProducer(options: ProducerOptions): Producer {
     };
   }
 
-  function writer(session: string, writing: WriterOptions = {}, ttlMs = defaultLeaseTtlMs): Writer {
+  function writer(session: string, writing: WriterOptions = {}): Writer {
+    const { fence, ttlMs = defaultLeaseTtlMs } = writing;
     const failure = new AbortController();
-    const release = writing.fence === undefined ? undefined : hold(session, writing.fence, ttlMs, failure);
+    const release = fence === undefined ? undefined : hold(session, fence, ttlMs, failure);
     return createWriter(post, session, writing, failure, release);
   }
 
@@ -87,7 +87,7 @@ export function createProducer(options: ProducerOptions): Producer {
       const call = postJson({ owner, ttl_ms: ttlMs, continues });
       const answer = await post(`${sessionPath(session)}/lease`, call, new AbortController().signal);
       const { fence } = JSON.parse(answer) as { fence: number };
-      return writer(session, { ...writing, fence }, ttlMs);
+      return writer(session, { ...writing, fence, ttlMs });
     },
   };
 }

@@ -10,6 +10,8 @@ export interface Dispatch {
   readonly hidden: boolean;
   readonly fence: number;
   readonly event: LoggedEvent;
+  /** On a continuation, the `user.message` that the turn answers. */
+  readonly message?: LoggedEvent;
 }
 
 const toleranceSeconds = 5 * 60;
@@ -21,6 +23,15 @@ function decodeBase64(encoded: string): Uint8Array<ArrayBuffer> | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Reads a secret as the gateway does: `whsec_` and base64, or else the key itself. */
+function keyBytes(secret: string): Uint8Array<ArrayBuffer> {
+  const bytes = secret.startsWith("whsec_")
+    ? decodeBase64(secret.slice("whsec_".length))
+    : new TextEncoder().encode(secret);
+  if (!bytes?.length) throw new TypeError("the webhook secret is empty, or is not base64 after whsec_");
+  return bytes;
 }
 
 /**
@@ -46,9 +57,7 @@ export async function verifyDispatch(
   const signed = new TextEncoder().encode(`${header("webhook-id")}.${timestamp}.${content}`);
   const signatures = header("webhook-signature").split(" ");
   for (const secret of [secrets].flat()) {
-    const bytes = decodeBase64(secret.trim().replace(/^whsec_/, ""));
-    if (!bytes?.length) throw new TypeError("a webhook secret is whsec_ followed by base64");
-    const key = await crypto.subtle.importKey("raw", bytes, hmac, false, ["verify"]);
+    const key = await crypto.subtle.importKey("raw", keyBytes(secret.trim()), hmac, false, ["verify"]);
     for (const versioned of signatures) {
       const signature = versioned.startsWith("v1,") && decodeBase64(versioned.slice(3));
       if (signature && (await crypto.subtle.verify(hmac, key, signature, signed))) {

@@ -17,13 +17,15 @@ export interface WriterOptions {
   offset?: number;
   /** The fence of a lease that is already held, such as a dispatch's. The writer renews that lease. */
   fence?: number;
+  /** The lease's lifetime, which is renewed at a third of it. Default 15 s, like the gateway's. */
+  ttlMs?: number;
 }
 
 /** Publishes one ordered sequence of events to a session. */
 export interface Writer {
   /**
    * Queues an event, and resolves when it is stored. Events that are queued while a request is under way
-   * share the next one. The promise may be ignored: `flush` and `close` report any failure.
+   * share the next one. The promise may be ignored: `flush` and `close` report its failure.
    */
   publish(event: NewEvent): Promise<void>;
   /** Resolves when everything queued so far is stored. */
@@ -133,15 +135,10 @@ export function createWriter(
     });
   }
 
-  async function flush(): Promise<void> {
-    await last;
-    signal.throwIfAborted();
-  }
-
   return {
     key,
     signal,
-    flush,
+    flush: () => last,
     get offset() {
       return offset;
     },
@@ -150,6 +147,6 @@ export function createWriter(
       last.catch(() => {});
       return last;
     },
-    close: () => (closed ??= flush().finally(release)),
+    close: () => (closed ??= last.finally(release)),
   };
 }

@@ -107,6 +107,7 @@ describe("verifyDispatch", () => {
 
   test("accepts either kind of headers and body, under any of the secrets", async () => {
     expect(await verifyDispatch(body, signed(), secret)).toEqual(JSON.parse(body));
+    expect(await verifyDispatch(body, signed(), key.toString())).toEqual(JSON.parse(body));
     expect(await verifyDispatch(Buffer.from(body), new Headers(signed()), ["whsec_b2xk", secret])).toEqual(
       JSON.parse(body),
     );

@@ -1,6 +1,8 @@
 import { memo, type ReactElement, type ReactNode } from "react";
 import type { Approval, Item, Message, SessionActions, TurnEnd } from "../../src/index.ts";
 import { text } from "../../src/items.ts";
+import { useAccount } from "../account.ts";
+import { may } from "../api.ts";
 import { formatBytes, formatNumber } from "../format.ts";
 import { useAction } from "../hooks.ts";
 import { Badge, Problem, Value } from "../widgets.tsx";
@@ -79,6 +81,9 @@ function ownFields(event: object | undefined): object | undefined {
 }
 
 function ApprovalCard({ item, actions }: RowProps<Approval>): ReactElement {
+  const { identity } = useAccount();
+  const action = useAction();
+  const answer = (approved: boolean): void => action.run(() => actions.approve(item.id, approved));
   return (
     <section className={`approval ${item.status}`} aria-label="Approval">
       <header>
@@ -87,6 +92,15 @@ function ApprovalCard({ item, actions }: RowProps<Approval>): ReactElement {
       </header>
       <Value value={ownFields(item.request)} />
       <LoadWhole item={item} actions={actions} />
+      {item.status === "pending" && may(identity, "send") && (
+        <fieldset disabled={action.busy}>
+          <button className="primary" onClick={() => answer(true)}>
+            Approve
+          </button>
+          <button onClick={() => answer(false)}>Deny</button>
+        </fieldset>
+      )}
+      <Problem message={action.problem} />
     </section>
   );
 }

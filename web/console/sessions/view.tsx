@@ -1,13 +1,16 @@
 import type { ReactElement } from "react";
 import { useSession } from "../../src/react.ts";
 import { useAccount } from "../account.ts";
+import { may } from "../api.ts";
 import { Empty } from "../widgets.tsx";
+import { Composer } from "./composer.tsx";
 import { RawEvents } from "./events.tsx";
 import { SessionList } from "./list.tsx";
 import { SessionHeader, Transcript } from "./transcript.tsx";
 
 function SessionPane({ id, showEvents }: { id: string; showEvents: boolean }): ReactElement {
-  const session = useSession(useAccount().client, id);
+  const { client, identity } = useAccount();
+  const session = useSession(client, id);
   return (
     <section className="pane" aria-label="Session">
       <SessionHeader title={id} session={session}>
@@ -24,6 +27,7 @@ function SessionPane({ id, showEvents }: { id: string; showEvents: boolean }): R
         </nav>
       </SessionHeader>
       {showEvents ? <RawEvents id={id} head={session.seq} /> : <Transcript id={id} session={session} />}
+      {may(identity, "send") && <Composer session={session} />}
     </section>
   );
 }
