@@ -1,0 +1,286 @@
+package session_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/heal"
+	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+// Producers and nodes crash at random, by never acting again. Nothing is kept between
+// commits but stored bytes, and time acts only through the deadline index.
+func TestEveryTurnEndsOnceWhateverDies(t *testing.T) {
+	reasons := map[string]bool{}
+	for seed := range uint64(400) {
+		w := newWorld(t, seed)
+		for range 80 {
+			w.step()
+		}
+		// Everyone dies, and a node comes up whose backend no longer answers.
+		w.draining = false
+		for i := 0; len(w.deadlines) > 0; i++ {
+			if i > 100_000 {
+				t.Fatalf("seed %d: deadlines never stop", seed)
+			}
+			w.now = slices.MinFunc(w.deadlines, time.Time.Compare)
+			w.fireDeadlines()
+		}
+		w.check(reasons)
+	}
+	for _, reason := range []string{
+		"agent_lost", "cancel_timeout", "cancel_requested", "superseded", "auth_failed", "retries_exhausted",
+		"continuation_not_sent", "agent_rejected", "agent_bad_stream",
+	} {
+		if !reasons[reason] {
+			t.Errorf("no run reached the ending %q", reason)
+		}
+	}
+}
+
+type world struct {
+	t     *testing.T
+	seed  uint64
+	rng   *rand.Rand
+	rules session.Rules
+	now   time.Time
+
+	hasBackend, draining bool
+	stored               store.Snapshot
+	records              map[string][]byte
+	deadlines            []time.Time
+
+	log        []logged
+	fences     []int64
+	deliveries []session.Delivery
+	names      int
+}
+
+type logged struct {
+	Type, Reason string
+	TurnID       string `json:"turn_id"`
+	RequestID    string `json:"request_id"`
+	ApprovalID   string `json:"approval_id"`
+	Fence        int64
+}
+
+func (w *world) Serves(string) bool    { return w.hasBackend }
+func (w *world) Accepting() bool       { return !w.draining }
+func (*world) Patience() time.Duration { return 30 * time.Second }
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{t: t, seed: seed, rng: rand.New(rand.NewPCG(seed, 0)), now: time.UnixMilli(1.8e12), hasBackend: seed%3 > 0, records: map[string][]byte{}}
+	w.rules = session.Rules{
+		Retention: eventlog.Retention{Bytes: 1 << 30, OwedBytes: 1 << 30}, InlineBytes: 1 << 18, MaxPendingJobs: 1000, MaxRetryKeys: 10,
+		LeaseTTL: 15 * time.Second, RecoveryWindow: time.Minute, CancelTimeout: 10 * time.Second, Backend: w,
+		Healing: heal.Policy{HealWait: 5 * time.Second, RetryWaits: []time.Duration{5 * time.Second, 15 * time.Second}},
+	}
+	return w
+}
+
+func (w *world) load() session.Session {
+	s, err := session.Load("s", w.stored)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return s
+}
+
+// commit does what a writer and a store do.
+func (w *world) commit(change func(*session.Tx) error) {
+	tx := w.rules.Begin(w.load(), eventlog.Mark(w.rng.Uint32()|1), w.now, w.records)
+	_ = tx.Try(change)
+	if tx.Settle(); !tx.Changed() {
+		return
+	}
+	commit := store.Commit{Session: "s"}
+	if _, err := tx.Prepare(&commit, func(store.Query) (store.Snapshot, error) { return w.stored, nil }); err != nil {
+		w.t.Fatal(err)
+	}
+	w.stored.Version, w.stored.Head, w.stored.Pulse = "stored", commit.Head, commit.Pulse
+	if commit.State != nil {
+		w.stored.State = commit.State
+	}
+	if w.stored.Tail = append(w.stored.Tail, commit.Tail.Append...); commit.Tail.Clear {
+		w.stored.Tail = nil
+	}
+	maps.Copy(w.records, commit.Records)
+	if !commit.Due.IsZero() {
+		w.deadlines = append(w.deadlines, commit.Due)
+	}
+	for _, notice := range commit.Notices {
+		if batch, ok := eventlog.DecodeNotice(notice.Payload); ok && notice.Topic == "s" {
+			for _, entry := range batch.Entries {
+				w.log = append(w.log, logged{})
+				_ = json.Unmarshal(entry.JSON, &w.log[len(w.log)-1])
+			}
+		}
+	}
+	for _, d := range tx.Deliveries() {
+		if w.deliveries = append(w.deliveries, d); d.RunsTurn() {
+			w.fences = append(w.fences, d.Fence)
+		}
+	}
+}
+
+func (w *world) fireDeadlines() {
+	waiting := w.deadlines
+	w.deadlines = nil
+	for _, due := range waiting {
+		if due.After(w.now) {
+			w.deadlines = append(w.deadlines, due)
+			continue
+		}
+		// Two nodes may both find it.
+		for range 1 + w.rng.IntN(2) {
+			w.commit(func(tx *session.Tx) error { tx.Tick(due); return nil })
+		}
+	}
+}
+
+// recent picks the last item mostly, and now and then a stale one.
+func recent[T any](w *world, items []T) (item T) {
+	if len(items) > 0 {
+		item = items[max(0, len(items)-1-w.rng.IntN(8)/6)]
+	}
+	return item
+}
+
+func (w *world) name() string {
+	w.names++
+	return fmt.Sprint("n", w.names)
+}
+
+func (w *world) parse(format string, args ...any) event.Event {
+	e, refusal := event.Limits{MaxBytes: 1 << 20, MaxDepth: 10}.Parse(fmt.Appendf(nil, format, args...))
+	if refusal != nil {
+		w.t.Fatal(refusal)
+	}
+	return e
+}
+
+func (w *world) randomEvent(fence int64) event.Event {
+	turn := "none"
+	if s := w.load(); s.OpenTurn() != nil {
+		turn = s.OpenTurn().ID
+	}
+	switch w.rng.IntN(9) {
+	case 0, 1:
+		return w.parse(`{"type":"turn.started","turn_id":%q}`, w.name())
+	case 2:
+		return w.parse(`{"type":"turn.completed","turn_id":%q}`, turn)
+	case 3, 4, 5:
+		return w.parse(`{"type":"attempt.failed","turn_id":%q,"error":{"status":%d}}`, turn, []int{401, 401, 500, 400}[w.rng.IntN(4)])
+	case 6:
+		return w.parse(`{"type":"approval.requested","approval_id":%q,"expires_in_ms":9000}`, w.name())
+	case 7:
+		return w.parse(`{"type":"user.message","text":"from the producer"}`)
+	}
+	return w.parse(`{"type":"assistant.delta","text":"x","fence":%d}`, fence)
+}
+
+func (w *world) step() {
+	fence, origin := recent(w, w.fences), session.Origin{Subject: "ada", RequestID: w.name()}
+	switch roll := w.rng.IntN(24); {
+	case roll < 5:
+		w.now = w.now.Add(time.Duration(w.rng.IntN(20_000)) * time.Millisecond)
+		if w.draining = w.rng.IntN(6) == 0; !w.draining {
+			w.fireDeadlines()
+		}
+	case roll < 13 && fence != 0:
+		w.commit(func(tx *session.Tx) error {
+			_, err := tx.Publish(session.Publication{Fence: fence, Events: []event.Event{w.randomEvent(fence), w.randomEvent(fence)}})
+			return err
+		})
+	case roll < 15:
+		w.commit(func(tx *session.Tx) error {
+			grant, err := tx.Acquire(session.LeaseRequest{Owner: "a", Force: w.rng.IntN(5) == 0})
+			if err == nil {
+				w.fences = append(w.fences, grant.Fence)
+			}
+			return err
+		})
+	case roll < 16:
+		w.commit(func(tx *session.Tx) error { return tx.Release(fence) })
+	case roll < 18:
+		w.commit(func(tx *session.Tx) error {
+			_, err := tx.Send(origin, w.parse(`{"type":"user.message","text":"hi"}`))
+			return err
+		})
+	case roll < 19:
+		w.commit(func(tx *session.Tx) error {
+			_, err := tx.Cancel(origin, "")
+			return err
+		})
+	case len(w.deliveries) > 0:
+		outcomes := []session.Outcome{session.Streaming, session.Accepted, session.Finished, session.Unreachable, session.Broken, session.Rejected, session.Garbled}
+		result := session.Result{Outcome: outcomes[w.rng.IntN(len(outcomes))], RetryAfter: -1}
+		w.commit(func(tx *session.Tx) error { tx.Report(recent(w, w.deliveries), result); return nil })
+	}
+}
+
+func (w *world) check(reasons map[string]bool) {
+	fail := func(format string, args ...any) {
+		w.t.Helper()
+		w.t.Fatalf("seed %d: %s\n%v", w.seed, fmt.Sprintf(format, args...), w.log)
+	}
+	var open string
+	var fence int64
+	var sent, answered []string
+	approvals := map[string]int{}
+	for _, e := range w.log {
+		switch e.Type {
+		case "turn.started":
+			if open != "" {
+				fail("%s starts inside %s", e.TurnID, open)
+			}
+			if open = e.TurnID; e.RequestID != "" {
+				answered = append(answered, e.RequestID)
+			}
+		case "turn.completed", "turn.failed", "turn.cancelled":
+			if e.TurnID == open {
+				open, reasons[e.Reason] = "", true
+			} else if e.TurnID != "none" {
+				fail("%s ends, but is not open", e.TurnID)
+			}
+		case "user.message":
+			if e.RequestID != "" && w.hasBackend {
+				sent = append(sent, e.RequestID)
+			}
+		case "approval.requested":
+			approvals[e.ApprovalID]++
+		case "approval.resolved":
+			approvals[e.ApprovalID]--
+		case "assistant.delta":
+			if e.Fence < fence {
+				fail("fence %d wrote after %d", e.Fence, fence)
+			}
+			fence = e.Fence
+		default:
+			if strings.HasPrefix(e.Type, "turn.") && e.TurnID != open {
+				fail("%s outside its turn", e.Type)
+			}
+		}
+	}
+	s := w.load()
+	if open != "" || slices.Contains([]session.Status{session.Running, session.Waiting, session.Recovering}, s.Status()) {
+		fail("turn %q never ends: %s", open, s.Describe())
+	}
+	if !slices.Equal(sent, answered) {
+		fail("the messages %v were answered as %v", sent, answered)
+	}
+	for id, balance := range approvals {
+		if balance != 0 {
+			fail("approval %s is not resolved exactly once", id)
+		}
+	}
+}
