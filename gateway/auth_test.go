@@ -12,7 +12,7 @@ import (
 	gt "github.com/lastword-gateway/lastword/internal/gatewaytest"
 )
 
-func signed(t *testing.T, secret string, claims jwt.MapClaims) string {
+func signed(t testing.TB, secret string, claims jwt.MapClaims) string {
 	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(secret))
 	if err != nil {
 		t.Fatal(err)

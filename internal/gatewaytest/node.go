@@ -20,12 +20,11 @@ import (
 	"github.com/lastword-gateway/lastword/internal/redistest"
 )
 
+// The credentials of every node, and the name by which it is called.
 const (
-	// APIKey and Secret are those of every node.
 	APIKey = "test-api-key-test-api-key-test-api-key"
 	Secret = "test-secret-test-secret-test-secret-00"
-	// Host is the name by which every node is called.
-	Host = "gateway.test"
+	Host   = "gateway.test"
 )
 
 // Option changes the settings of a node.

@@ -79,7 +79,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	s.stop = stop
 	s.notifier = newNotifier(s.client, s.keys, s.logger)
 	s.reads, s.commits = s.startPipeline(running), s.startPipeline(running)
-	s.workers.Go(func() { s.notifier.run(running) })
+	s.workers.Go(func() { s.run(running) })
 	s.workers.Go(func() { s.keepUp(running) })
 	select {
 	case <-s.firstLinked:

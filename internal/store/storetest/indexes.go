@@ -76,8 +76,8 @@ func (s subject) named(prefix, after string, limit int) []string {
 
 func directoryPagesBothWays(s subject) {
 	start := time.Now().Truncate(time.Microsecond)
-	touch := func(session string, micros time.Duration) {
-		s.commit(store.Commit{Session: session, Active: start.Add(micros * time.Microsecond)})
+	touch := func(session string, micros int) {
+		s.commit(store.Commit{Session: session, Active: start.Add(time.Duration(micros) * time.Microsecond)})
 	}
 	touch("a:1", 1)
 	touch("a:2", 2)
