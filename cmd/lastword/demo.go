@@ -4,21 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 
 	"github.com/lastword-gateway/lastword/internal/demo"
-	"github.com/lastword-gateway/lastword/internal/settings"
 )
-
-// newDemo makes the demo for a gateway at address, and adds its key to s.
-func newDemo(ctx context.Context, s *settings.Settings, address string) (*demo.Demo, error) {
-	d, err := demo.New(ctx, settings.LocalURL(address), nil, s.Logger)
-	if err == nil {
-		s.APIKeys = append(s.APIKeys, d.APIKey())
-	}
-	return d, err
-}
 
 // withDemo adds the routes of d, which is nil without --demo.
 func withDemo(d *demo.Demo, rest http.Handler) http.Handler {
@@ -36,11 +27,12 @@ func withDemo(d *demo.Demo, rest http.Handler) http.Handler {
 
 // openDemo starts a first run for those with no browser, and prints the link.
 // The link is a secret until it is used, so it stays out of the log.
-func openDemo(d *demo.Demo, stdout io.Writer) {
-	session, err := d.Play()
+func openDemo(ctx context.Context, d *demo.Demo, stdout io.Writer, logger *slog.Logger) {
+	_, _ = fmt.Fprintf(stdout, "\nThe demo's scripted agent is ready. Open this link, which signs in once:\n\n  %s\n\n", d.Link())
+	session, err := d.Play(ctx)
 	if err != nil {
-		return // The gateway is already shutting down.
+		logger.Warn("the demo's first run did not start", "error", err)
+		return
 	}
-	_, _ = fmt.Fprintf(stdout, "\nThe demo's scripted agent is ready. Open this link, which signs in once:\n\n  %s\n\n"+
-		"Or watch a run from another terminal:\n\n  lastword tail %s\n\n", d.Link(), session)
+	_, _ = fmt.Fprintf(stdout, "Or watch a run from another terminal:\n\n  lastword tail %s\n\n", session)
 }

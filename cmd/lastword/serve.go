@@ -66,7 +66,7 @@ func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted boo
 	}
 	var scripted *demo.Demo
 	if demoWanted {
-		if scripted, err = newDemo(ctx, &s, listener.Addr().String()); err != nil {
+		if scripted, err = demo.New(ctx, settings.LocalURL(listener.Addr().String()), &s.Config, http.DefaultClient); err != nil {
 			return err
 		}
 		defer scripted.Close()
@@ -91,7 +91,7 @@ func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted boo
 	}
 	s.Logger.Info("listening", facts...)
 	if scripted != nil {
-		openDemo(scripted, p.stdout)
+		openDemo(ctx, scripted, p.stdout, s.Logger)
 	}
 
 	select {

@@ -1,13 +1,13 @@
 // Package demo is the scripted agent behind `lastword serve --demo`, and the
-// routes under /demo/ through which the console drives it. The agent reaches the
-// gateway as any backend would: over HTTP, with an API key.
+// routes under /demo/ through which the console drives it. The agent is a backend
+// like any other: it answers signed dispatches, and calls the API with a key.
 package demo
 
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
-	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -15,142 +15,102 @@ import (
 	"sync/atomic"
 
 	"github.com/lastword-gateway/lastword/client"
-	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/gateway"
+	"github.com/lastword-gateway/lastword/internal/webhook"
 )
 
 // Demo serves /demo/. It is safe for concurrent use.
 type Demo struct {
 	http.Handler
 
-	url, apiKey string
-	code        string
-	codeSpent   atomic.Bool
-	gateway     *client.Client
-	logger      *slog.Logger
+	url       string
+	apiKey    string
+	secret    webhook.Secret
+	code      string
+	codeSpent atomic.Bool
+	http      *http.Client
+	gateway   *client.Client
+	logger    *slog.Logger
 
-	// ctx bounds the runs, which outlive the requests that start them.
-	ctx     context.Context
-	stop    context.CancelFunc
-	playing sync.WaitGroup
+	// ctx bounds the agent's answers, and the jobs that outlive them.
+	ctx  context.Context
+	stop context.CancelFunc
 
 	mu   sync.Mutex
 	runs map[string]*run
+	jobs sync.WaitGroup
 }
 
-// New makes a demo for the gateway at url, which must be made to accept APIKey.
-// A nil httpClient is the default one. The caller must Close the demo.
-func New(ctx context.Context, url string, httpClient *http.Client, logger *slog.Logger) (*Demo, error) {
-	d := &Demo{url: url, apiKey: rand.Text() + rand.Text(), code: rand.Text(), logger: logger, runs: map[string]*run{}}
+// New makes a demo for the gateway that will serve at url, and gives cfg the
+// demo's agent URL, webhook secret and API key. The last two are stored nowhere,
+// so they end with the process. The caller must Close the demo.
+func New(ctx context.Context, url string, cfg *gateway.Config, httpClient *http.Client) (*Demo, error) {
+	if cfg.AgentURL != "" {
+		return nil, errors.New("--demo brings its own agent; leave it out, or unset LASTWORD_AGENT_URL")
+	}
+	d := &Demo{
+		url: url, apiKey: rand.Text() + rand.Text(), secret: webhook.NewSecret(), code: rand.Text(),
+		http: httpClient, logger: cfg.Logger, runs: map[string]*run{},
+	}
 	var err error
 	if d.gateway, err = client.New(client.Config{URL: url, Credential: d.apiKey, HTTPClient: httpClient}); err != nil {
 		return nil, err
 	}
+	cfg.AgentURL = url + "/demo/agent"
+	cfg.APIKeys = append(cfg.APIKeys, d.apiKey)
+	cfg.WebhookSecrets = append(cfg.WebhookSecrets, d.secret.Encode())
 	d.ctx, d.stop = context.WithCancel(ctx)
-
-	routes := http.NewServeMux()
-	routes.Handle("POST /demo/sign-in", answer(d.signIn))
-	routes.Handle("POST /demo/runs", d.withKey(d.startRun))
-	routes.Handle("GET /demo/runs/{session}", d.withKey(d.showRun))
-	routes.Handle("POST /demo/runs/{session}/flood", d.withKey(d.floodRun))
-	d.Handler = routes
+	d.Handler = d.routes()
 	return d, nil
 }
-
-// APIKey is the demo's own key. It is stored nowhere, so it ends with the process.
-func (d *Demo) APIKey() string { return d.apiKey }
 
 // Link opens the console and signs in, once. Its code is in the fragment, which
 // browsers send to no server and no proxy.
 func (d *Demo) Link() string { return d.url + "/console/#code=" + d.code }
 
-// Close stops the runs and waits for them.
+// Play asks the script's opening question in a new session, and returns its id.
+func (d *Demo) Play(ctx context.Context) (string, error) {
+	session := "demo:" + strings.ToLower(rand.Text()[:8])
+	d.runOf(session)
+	command := fmt.Sprintf(`{"type":"send","request_id":%q,"text":%q}`, openingRequest, openingQuestion)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, d.url+"/v1/sessions/"+session+"/commands", strings.NewReader(command))
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+d.apiKey)
+	response, err := d.http.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("the gateway answered the demo's first message with %s", response.Status)
+	}
+	return session, nil
+}
+
+// Close stops the agent and waits for its jobs.
 func (d *Demo) Close() {
 	d.mu.Lock()
 	d.stop()
 	d.mu.Unlock()
-	d.playing.Wait()
+	d.jobs.Wait()
 }
 
-// answer is a route that gives a JSON body or a problem.
-type answer func(*http.Request) (any, error)
-
-func (a answer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	body, err := a(r)
-	if err != nil {
-		refusal := problem.From(err)
-		w.WriteHeader(refusal.Code.Status())
-		body = map[string]any{"error": refusal}
-	}
-	_ = json.NewEncoder(w).Encode(body) // It fails only when the caller has gone.
-}
-
-func bears(r *http.Request, secret string) bool {
-	return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+secret)) == 1
-}
-
-func (d *Demo) withKey(next answer) answer {
-	return func(r *http.Request) (any, error) {
-		if !bears(r, d.apiKey) {
-			return nil, problem.New(problem.Unauthorized, "open the link that lastword serve --demo printed")
-		}
-		return next(r)
-	}
-}
-
-func (d *Demo) signIn(r *http.Request) (any, error) {
-	if !bears(r, d.code) || d.codeSpent.Swap(true) {
-		return nil, problem.New(problem.Unauthorized, "that link has been used; restart lastword serve --demo for a new one")
-	}
-	return map[string]string{"api_key": d.apiKey}, nil
-}
-
-// Play starts the script in a new session, and returns the session's id.
-func (d *Demo) Play() (string, error) {
+func (d *Demo) runOf(session string) *run {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
-		return "", problem.New(problem.Unavailable, "the demo is shutting down")
+	if d.runs[session] == nil {
+		d.runs[session] = newRun(session)
 	}
-	session := "demo:" + strings.ToLower(rand.Text()[:8])
-	started := newRun(d.gateway, session)
-	d.runs[session] = started
-	d.playing.Go(func() {
-		if err := started.play(d.ctx); err != nil && d.ctx.Err() == nil {
-			d.logger.Warn("the demo's agent stopped", "session", session, "error", err)
-		}
-	})
-	return session, nil
+	return d.runs[session]
 }
 
-func (d *Demo) startRun(*http.Request) (any, error) {
-	session, err := d.Play()
-	return map[string]string{"session": session}, err
-}
-
-func (d *Demo) find(r *http.Request) (*run, error) {
+// inBackground runs work, unless the demo is closing.
+func (d *Demo) inBackground(work func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if found, ok := d.runs[r.PathValue("session")]; ok {
-		return found, nil
+	if d.ctx.Err() == nil {
+		d.jobs.Go(work)
 	}
-	return nil, problem.New(problem.NotFound, "this run is not from the demo that is running now; press Run again")
-}
-
-func (d *Demo) showRun(r *http.Request) (any, error) {
-	found, err := d.find(r)
-	if err != nil {
-		return nil, err
-	}
-	return found.snapshot(), nil
-}
-
-func (d *Demo) floodRun(r *http.Request) (any, error) {
-	found, err := d.find(r)
-	if err != nil {
-		return nil, err
-	}
-	bytes, err := found.flood(d.ctx)
-	return map[string]int{"bytes": bytes}, err
 }

@@ -1,40 +1,76 @@
 package demo
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
-// repairExport is the script: one turn with streamed text and tool calls, a job
-// that is cancelled, and a job that outlives the turn. It takes about 20 s.
-func repairExport(a *agent) {
-	const turn, toolTime = "turn-1", 900 * time.Millisecond
+const (
+	openingRequest  = "opening"
+	openingQuestion = "Last night's export to the warehouse failed. Can you find out why and run it again?"
+)
 
-	a.emit("user.message", object{"text": "Last night's export to the warehouse failed. Can you find out why and run it again?"})
-	a.emit("turn.started", object{"turn_id": turn})
-	a.say("I'm a scripted agent, so this is all make-believe, but every word reaches you through the gateway. " +
-		"Let me start with the logs.")
+// step is the unit of progress: one that is cut short is done again from its start.
+type step func(*agent)
 
-	search := a.begin("call-1", "search_logs", object{"service": "export", "level": "error"})
-	a.wait(toolTime)
-	search.complete(object{"matches": 1, "line": "02:14:07 orders: connection reset by peer"})
-	a.say("The warehouse dropped the connection at 02:14, part of the way through the orders table. " +
-		"Nothing is wrong with the data, so I'll start the export again in the background.")
+func scriptFor(message cause) []step {
+	if message.RequestID == openingRequest {
+		return repairExport()
+	}
+	return followUp(message.Text)
+}
 
-	full := a.begin("call-2", "start_export", object{"tables": "all"})
-	a.wait(toolTime)
-	full.complete(object{"estimate": "50 minutes"}, "export-all")
-	a.say("That would take about 50 minutes, and there is a quicker way: eleven of the twelve tables were " +
-		"already copied when the link dropped. I'm cancelling the full export and running only what is missing.")
-	a.finishJob("export-all", "cancelled", object{"reason": "replaced by a smaller export"})
-	a.wait(toolTime)
+func say(text string) step { return func(a *agent) { a.say(text) } }
 
-	partial := a.begin("call-3", "start_export", object{"tables": "orders"})
-	a.wait(toolTime)
-	partial.complete(object{"estimate": "a few seconds"}, "export-orders")
-	// A straggler from the cancelled job, which the gateway drops: final stays final.
-	a.emit("background.updated", object{"outcomes": []object{{"job": "export-all", "status": "running"}}})
-	a.say("The orders table is on its way. My turn ends here, but the job above is still pending. " +
-		"Its outcome will reach you when it finishes, even if you reload or lose your connection first.")
-	a.emit("turn.completed", object{"turn_id": turn})
+func useTool(name string, input, output object, jobs ...job) step {
+	return func(a *agent) { a.useTool(name, input, output, jobs...) }
+}
 
-	a.wait(4 * time.Second)
-	a.finishJob("export-orders", "completed", object{"rows": 48210})
+// repairExport streams text and calls tools. It cancels one job, and another
+// outlives the turn. It takes about 20 s.
+func repairExport() []step {
+	return []step{
+		say("I'm a scripted agent, so this is all make-believe, but every word reaches you through the gateway. " +
+			"Let me start with the logs."),
+		useTool("search_logs", object{"service": "export", "level": "error"},
+			object{"matches": 1, "line": "02:14:07 orders: connection reset by peer"}),
+		say("The warehouse dropped the connection at 02:14, part of the way through the orders table. " +
+			"Nothing is wrong with the data, so I'll start the export again in the background."),
+		useTool("start_export", object{"tables": "all"}, object{"started": true},
+			job{"export-all", 45 * time.Second, object{"tables": 12}}),
+		say("On second thoughts, there is a quicker way: eleven of the twelve tables were already copied " +
+			"when the link dropped. I'm cancelling the full export and running only what is missing."),
+		func(a *agent) {
+			a.finishJob("export-all", "cancelled", object{"reason": "replaced by a smaller export"})
+		},
+		useTool("start_export", object{"tables": "orders"}, object{"started": true},
+			job{"export-orders", 7 * time.Second, object{"rows": 48210}}),
+		func(a *agent) {
+			// A straggler from the cancelled job, which the gateway drops: final stays final.
+			a.emit("background.updated", object{"outcomes": []object{{"job": "export-all", "status": "running"}}})
+		},
+		say("The orders table is on its way. My turn ends here, and the job above goes on without me. " +
+			"Its outcome will reach you when it finishes, even if you reload or lose your connection first."),
+	}
+}
+
+// followUp answers anything else, and shows an approval.
+func followUp(text string) []step {
+	return []step{
+		say(fmt.Sprintf("You wrote “%.80s”. I only follow a script, so I can't answer that, "+
+			"but I can show you how an agent asks before it acts. The first answer wins, from any tab.", text)),
+		func(a *agent) { a.ask("Tell the data team about the export?") },
+		func(a *agent) {
+			if a.approved {
+				a.useTool("post_message", object{"channel": "data"}, object{"delivered": "nowhere: this is a demo"})
+			}
+		},
+		func(a *agent) {
+			if a.approved {
+				a.say("Approved, so I made the call.")
+			} else {
+				a.say("Not approved, so I did nothing.")
+			}
+		},
+	}
 }

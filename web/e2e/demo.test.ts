@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { newPage, phase } from "./browser.ts";
 import { startGateway } from "./gateway.ts";
 
-test("the demo's transcript is exact after a cut, a rotation, a stall and a reload", async () => {
+test("the demo's transcript is exact after every fault, a reload and a second turn", async () => {
   const gateway = await startGateway({}, ["--demo"]);
   await expect.poll(() => gateway.stdout).toContain("#code=");
   const [link, code] = /http\S+#code=(\w+)/.exec(gateway.stdout);
@@ -11,10 +11,12 @@ test("the demo's transcript is exact after a cut, a rotation, a stall and a relo
   await expect.poll(() => phase(page)).toBe("live");
   expect(page.url() + gateway.log).not.toContain(code);
 
+  // The stall comes first, while the agent surely has words left to be interrupted.
   const faults = {
+    "Stall the reader": "Reading again",
+    WebSocket: "Connection is live (WebSocket)",
     "Cut the connection": "Connection is reconnecting",
     "Rotate the token": "Fetched a new token",
-    "Stall the reader": "Reading again",
   };
   for (const [name, outcome] of Object.entries(faults)) {
     await page.getByRole("button", { name }).click();
@@ -25,6 +27,24 @@ test("the demo's transcript is exact after a cut, a rotation, a stall and a relo
   expect(await page.locator(".job .badge").allTextContents()).toEqual(["cancelled", "completed"]);
   await page.reload();
   await page.getByText("The transcript is exact").waitFor();
+
+  const session = `/v1/sessions/${page.url().split("/").at(-1)}`;
+  const { seq } = await gateway.call(session);
+  await page.getByLabel("Message").fill("thanks");
+  await page.keyboard.press("Enter");
+  await page.getByRole("button", { name: "Approve" }).waitFor();
+  await page.getByRole("button", { name: "Kill the agent" }).click();
+  await page.getByText("dies at its next word").waitFor();
+  await page.getByRole("button", { name: "Approve" }).click();
+  await page.getByText("Approved,", { exact: true }).waitFor();
+  await page.getByRole("button", { name: "Expire its provider token" }).click();
+  await page.getByText("Approved, so I made the call.", { exact: true }).waitFor();
+  await page.getByText("The transcript is exact").waitFor();
+  const { events } = await gateway.call(`${session}/events?after=${seq}&limit=1000`);
+  expect(events.filter(({ type }) => type === "turn.continuation")).toMatchObject([
+    { respawn: false },
+    { respawn: true },
+  ]);
 
   const stranger = await newPage();
   await stranger.goto(link);

@@ -3,6 +3,7 @@ import type { Api } from "../api.ts";
 import { formatBytes } from "../format.ts";
 import type { NodeReport } from "../node/report.ts";
 import { viewer, type Rig } from "./rig.ts";
+import type { RunRecord } from "./verdict.tsx";
 
 export interface Stage {
   api: Api;
@@ -36,7 +37,7 @@ export async function inject(fault: Fault, stage: Stage): Promise<void> {
 export const faults: readonly Fault[] = [
   {
     label: "Cut the connection",
-    hint: "The link is down for 2 s. The client resumes from its cursor.",
+    hint: "Down for 2 s, then it resumes from its cursor.",
     async inject({ rig, note }) {
       const outage = pause(2_000);
       note("Cut the link");
@@ -46,7 +47,7 @@ export const faults: readonly Fault[] = [
   },
   {
     label: "Rotate the token",
-    hint: "The old token is retired. The client brings a new one and stays live.",
+    hint: "The client brings a new one and stays live.",
     async inject({ api, note }) {
       note("Rotated the viewer's token");
       await api(`/v1/subjects/${viewer}/rotate`, {});
@@ -54,22 +55,41 @@ export const faults: readonly Fault[] = [
   },
   {
     label: "Stall the reader",
-    hint: "The page stops reading, over SSE, while the agent floods it.",
+    hint: "Stops reading SSE while the agent floods it.",
     needsSse: true,
     async inject({ api, rig, id, note }) {
       async function flood(): Promise<void> {
         note("Stopped reading");
-        const { bytes } = await api<{ bytes: number }>(`/demo/runs/${id}/flood`, {});
-        await pause(3_000);
+        const run = `/demo/runs/${id}`;
+        const before = await api<RunRecord>(run);
+        await api(`${run}/flood`, {});
+        await pause(4_000);
+        const bytes = (await api<RunRecord>(run)).flooded_bytes - before.flooded_bytes;
         const { sockets } = await api<NodeReport>("/v1/node");
         const own = sockets.find(({ subject, transport }) => subject === viewer && transport === "sse");
         if (own && bytes > 0)
-          note(`The agent sent ${formatBytes(bytes)}; the gateway queued ${formatBytes(own.queued_bytes)}`);
+          note(`Agent sent ${formatBytes(bytes)}; gateway queued ${formatBytes(own.queued_bytes)}`);
       }
       const stalled = flood();
       rig.stall(stalled.catch(() => {}));
       await stalled;
       note("Reading again");
+    },
+  },
+  {
+    label: "Kill the agent",
+    hint: "It is called again, and its cut-off text is replaced.",
+    async inject({ api, id, note }) {
+      await api(`/demo/runs/${id}/kill`, {});
+      note("The agent dies at its next word");
+    },
+  },
+  {
+    label: "Expire its provider token",
+    hint: "One silent retry. A second expiry fails the turn.",
+    async inject({ api, id, note }) {
+      await api(`/demo/runs/${id}/expire`, {});
+      note("The agent gets a 401 at its next word");
     },
   },
 ];

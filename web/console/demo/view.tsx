@@ -5,11 +5,12 @@ import { useAccount } from "../account.ts";
 import type { Api } from "../api.ts";
 import { formatTime } from "../format.ts";
 import { useAction } from "../hooks.ts";
+import { Composer } from "../sessions/composer.tsx";
 import { SessionHeader, Transcript } from "../sessions/transcript.tsx";
 import { Empty, Problem } from "../widgets.tsx";
 import { faults, inject, type Fault } from "./faults.ts";
 import { createRig, type Rig, type Transport } from "./rig.ts";
-import { Verdict, type RunRecord } from "./verdict.tsx";
+import { Verdict } from "./verdict.tsx";
 
 interface Note {
   key: number;
@@ -58,10 +59,14 @@ function Run({ id }: { id: string }): ReactElement {
   }, [note, phase, transport]);
 
   async function breakIt(fault: Fault): Promise<void> {
-    const { done } = await api<RunRecord>(`/demo/runs/${id}`);
     const rig = rigs[fault.needsSse ? "sse" : transport];
     setTransport(rig.transport);
-    await inject(fault, { api, rig, note, id: done ? await play(api) : id });
+    await inject(fault, {
+      api,
+      rig,
+      note,
+      id: session.synced && session.turnId === undefined ? await play(api) : id,
+    });
   }
 
   return (
@@ -69,6 +74,7 @@ function Run({ id }: { id: string }): ReactElement {
       <section className="pane" aria-label="Session">
         <SessionHeader title="Scripted agent" session={{ ...session, error: undefined }} />
         <Transcript key={id} id={id} session={session} />
+        <Composer session={session} />
       </section>
       <aside aria-label="Faults">
         <h2>Try to break it</h2>

@@ -75,7 +75,18 @@ function Step({ item, actions, name, hint, status, children }: StepProps): React
 
 /** An event without the fields that its row already shows or that the gateway added. */
 function ownFields(event: object | undefined): object | undefined {
-  const shown = ["type", "seq", "ts", "turn_id", "approval_id", "job", "status", "pending", "text"];
+  const shown = [
+    "type",
+    "seq",
+    "ts",
+    "turn_id",
+    "approval_id",
+    "expires_in_ms",
+    "job",
+    "status",
+    "pending",
+    "text",
+  ];
   const fields = Object.entries(event ?? {}).filter(([name]) => !shown.includes(name));
   return fields.length > 0 ? Object.fromEntries(fields) : undefined;
 }
