@@ -1,5 +1,6 @@
 // Package client connects an agent backend to a Lastword gateway. It publishes
-// events, follows sessions, and mints and rotates viewers' tokens.
+// events, holds leases, answers dispatches, follows sessions, and mints and rotates
+// viewers' tokens.
 //
 // Every call rides out a restart of the gateway or its store: it retries until
 // its context ends, and publishes under a retry key so that nothing is stored
@@ -74,6 +75,8 @@ func New(cfg Config) (*Client, error) {
 }
 
 type request struct {
+	// method is POST unless set.
+	method string
 	path   string
 	header http.Header
 	body   []byte
@@ -81,8 +84,8 @@ type request struct {
 	proof string
 }
 
-// post sends r until the gateway takes or refuses it, and decodes the answer.
-func (c *Client) post(ctx context.Context, r request, answer any) error {
+// call sends r until the gateway takes or refuses it, and decodes the answer.
+func (c *Client) call(ctx context.Context, r request, answer any) error {
 	outage := outage{cfg: &c.cfg}
 	for {
 		err := c.attempt(ctx, r, answer)
@@ -99,7 +102,7 @@ func (c *Client) post(ctx context.Context, r request, answer any) error {
 func (c *Client) attempt(ctx context.Context, r request, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout+time.Duration(len(r.body)/slowLinkRate)*time.Second)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.cfg.URL+r.path, bytes.NewReader(r.body))
+	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodPost), c.cfg.URL+r.path, bytes.NewReader(r.body))
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -37,16 +36,53 @@ type Receipt struct {
 // is encoded by encoding/json; pass a json.RawMessage for one that is JSON
 // already. For a stream of tokens, use a Publisher.
 func (c *Client) Publish(ctx context.Context, session string, events ...any) (Receipt, error) {
+	return c.publish(ctx, session, 0, events)
+}
+
+func (c *Client) publish(ctx context.Context, session string, fence int64, events []any) (Receipt, error) {
 	var receipt Receipt
 	if err := sessionid.Check(session); err != nil {
 		return receipt, err
 	}
-	err := c.postJSON(ctx, publishRequest(session, rand.Text()), append([]any{}, events...), &receipt)
+	err := c.postJSON(ctx, publishRequest(session, rand.Text(), fence), append([]any{}, events...), &receipt)
 	return receipt, err
 }
 
-func publishRequest(session, key string) request {
-	return request{path: "/v1/sessions/" + session + "/events", header: http.Header{"Idempotency-Key": {key}}, proof: "accepted"}
+func publishRequest(session, key string, fence int64) request {
+	header := fenceHeader(fence)
+	header.Set("Idempotency-Key", key)
+	return request{path: "/v1/sessions/" + session + "/events", header: header, proof: "accepted"}
+}
+
+// sequenceRequest publishes lines that start at offset in a key's sequence.
+func sequenceRequest(session string, options PublisherOptions, offset int64, lines []byte) request {
+	r := publishRequest(session, options.Key, options.Fence)
+	r.body = lines
+	r.header.Set("Content-Type", "application/x-ndjson")
+	r.header.Set("Lastword-Offset", strconv.FormatInt(offset, 10))
+	return r
+}
+
+func checkSequence(session, key string) error {
+	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return errors.New("a retry key must be printable ASCII")
+	}
+	return sessionid.Check(session)
+}
+
+// Taken returns how many events the session has taken under a retry key: 0 for a key
+// that it does not know, or has forgotten. It stores nothing and needs no lease.
+func (c *Client) Taken(ctx context.Context, session, key string) (int64, error) {
+	if err := checkSequence(session, key); err != nil {
+		return 0, err
+	}
+	// The refusal of an offset past the end names the end.
+	const pastAnyEnd = 1 << 52
+	err := c.call(ctx, sequenceRequest(session, PublisherOptions{Key: key}, pastAnyEnd, nil), &Receipt{})
+	if gap := refusedAs(err, problem.OffsetGap); gap != nil {
+		return gap.expected, nil
+	}
+	return 0, err
 }
 
 // PublisherOptions adjust a Publisher.
@@ -55,15 +91,21 @@ type PublisherOptions struct {
 	// starts again and sends the same events under the same key stores only those
 	// that are missing.
 	Key string
+	// Offset is the place in that sequence of the first event sent. It may be anything
+	// up to what Client.Taken gives.
+	Offset int64
+	// Fence is that of the lease to publish under, if there is one.
+	Fence int64
 }
 
 // Publisher streams events to one session, in order and once each. An event goes
 // out at once if no request is in flight, and with the next batch otherwise. It
 // holds two batches at most, about 1 MiB. It is safe for concurrent use.
 type Publisher struct {
-	client       *Client
-	session, key string
-	done         chan struct{}
+	client  *Client
+	session string
+	options PublisherOptions
+	done    chan struct{}
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -80,13 +122,11 @@ type Publisher struct {
 // NewPublisher starts a Publisher, which the caller must Close. When ctx ends,
 // it stops and abandons what is not yet stored.
 func (c *Client) NewPublisher(ctx context.Context, session string, options PublisherOptions) (*Publisher, error) {
-	if err := sessionid.Check(session); err != nil {
+	options.Key = cmp.Or(options.Key, rand.Text())
+	if err := checkSequence(session, options.Key); err != nil {
 		return nil, err
 	}
-	if strings.ContainsFunc(options.Key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, errors.New("a retry key must be printable ASCII")
-	}
-	p := &Publisher{client: c, session: session, key: cmp.Or(options.Key, rand.Text()), done: make(chan struct{})}
+	p := &Publisher{client: c, session: session, options: options, sent: options.Offset, stored: options.Offset, done: make(chan struct{})}
 	p.changed.L = &p.mu
 	go p.run(ctx)
 	return p, nil
@@ -151,12 +191,8 @@ func (p *Publisher) run(ctx context.Context) {
 			p.stop(errClosed)
 			return
 		}
-		r := publishRequest(p.session, p.key)
-		r.body = batch
-		r.header.Set("Content-Type", "application/x-ndjson")
-		r.header.Set("Lastword-Offset", strconv.FormatInt(from, 10))
 		var receipt Receipt
-		if err := p.client.post(ctx, r, &receipt); err != nil {
+		if err := p.client.call(ctx, sequenceRequest(p.session, p.options, from, batch), &receipt); err != nil {
 			p.stop(locate(err, from))
 			return
 		}

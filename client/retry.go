@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
 )
 
 const (
@@ -28,6 +30,8 @@ type Error struct {
 	// answer did not come from a gateway.
 	Code    string
 	Message string
+	// Holder is set when Code is "lease_held".
+	Holder *Holder
 
 	line       int64
 	expected   int64
@@ -36,17 +40,35 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+// refusedAs returns the refusal in err's chain if it has the code, and else nil.
+func refusedAs(err error, code problem.Code) *Error {
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Code == string(code) {
+		return refusal
+	}
+	return nil
+}
+
 func readError(response *http.Response) *Error {
 	var body struct {
 		Error struct {
 			Code, Message  string
 			Line, Expected int64
+			Reason, Owner  string
+			Fence          int64
+			Controller     *json.RawMessage
+			ExpiresAt      int64 `json:"expires_at"`
 		}
 	}
 	refusal := foreignAnswer(response)
 	if json.NewDecoder(io.LimitReader(response.Body, maxAnswerBytes)).Decode(&body) == nil && body.Error.Code != "" {
 		refusal.Code, refusal.Message = body.Error.Code, body.Error.Message
 		refusal.line, refusal.expected = body.Error.Line, body.Error.Expected
+	}
+	if e := body.Error; e.Code == string(problem.LeaseHeld) {
+		refusal.Holder = &Holder{Reason: e.Reason, Owner: e.Owner, Fence: e.Fence, ExpiresAt: time.UnixMilli(e.ExpiresAt)}
+		if e.Controller != nil {
+			refusal.Holder.Controller = *e.Controller
+		}
 	}
 	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
 		refusal.retryAfter = min(time.Duration(seconds)*time.Second, longestRetryAfter)

@@ -70,5 +70,5 @@ func (c *Client) postJSON(ctx context.Context, r request, body, answer any) (err
 	if r.body, err = encode(body); err != nil {
 		return err
 	}
-	return c.post(ctx, r, answer)
+	return c.call(ctx, r, answer)
 }

@@ -71,6 +71,7 @@ func (p *process) run(ctx context.Context, args []string) int {
 		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
 	}
 	root.AddCommand(p.serveCommand(), p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.versionCommand())
+	root.AddCommand(p.webhookSecretCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.FlagError(cmd.Flags(), err) })
 	root.SetArgs(args)
 	root.SetOut(p.stdout)
