@@ -32,7 +32,7 @@ const (
 type sendFunc func(event any) error
 
 func (p *process) publishCommand() *cobra.Command {
-	var asText bool
+	var asText, leased bool
 	var options client.PublisherOptions
 	cmd := &cobra.Command{
 		Use:   "publish SESSION",
@@ -53,22 +53,59 @@ exit status is 0 only when all of the input is stored.`,
 	}
 	cmd.Flags().BoolVar(&asText, "text", false, "Read plain text, and publish it as the deltas of one turn")
 	cmd.Flags().StringVar(&options.Key, "key", "", "A retry key: a second run with the same key and input stores only what is missing")
+	cmd.Flags().BoolVar(&leased, "lease", false, "Hold the session's lease, so that the turn ends even if this process is killed")
 	return p.clientCommand(cmd, 0, func(ctx context.Context, gateway connection, args []string) error {
 		read := p.sendTurn
 		if !asText {
 			limits := event.Limits{MaxBytes: gateway.settings.MaxEventBytes, MaxDepth: gateway.settings.MaxJSONDepth}
 			read = func(input io.Reader, send sendFunc) error { return sendLines(input, limits, send) }
 		}
-		return p.publish(ctx, gateway, args[0], options, read)
+		lingering, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+		defer abandon(nil)
+		defer context.AfterFunc(ctx, func() {
+			time.AfterFunc(interruptGrace, func() { abandon(errors.New("interrupted before all that was read was stored")) })
+		})()
+		job := publishJob{process: p, gateway: gateway, session: args[0], options: options, read: read, interrupted: ctx.Done()}
+		if leased {
+			return job.runLeased(lingering)
+		}
+		return job.run(lingering)
 	})
 }
 
-func (p *process) publish(
-	ctx context.Context, gateway connection, session string, options client.PublisherOptions, read func(io.Reader, sendFunc) error,
-) error {
-	lingering, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer abandon(nil)
-	publisher, err := gateway.NewPublisher(lingering, session, options)
+// publishJob is one run of publish. Its methods take a context that outlasts an
+// interrupt by interruptGrace.
+type publishJob struct {
+	*process
+	gateway     connection
+	session     string
+	options     client.PublisherOptions
+	read        func(io.Reader, sendFunc) error
+	interrupted <-chan struct{}
+}
+
+func (j publishJob) runLeased(ctx context.Context) error {
+	// Under a key, only the missing events follow, so the stored text stands.
+	lease, err := j.gateway.Acquire(ctx, j.session, client.LeaseOptions{Owner: "lastword publish", Continues: j.options.Key != ""})
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Holder != nil {
+		return fmt.Errorf("%w\nits owner is %q, and expires_at is %s", err, refusal.Holder.Owner, refusal.Holder.ExpiresAt.Format(time.RFC3339))
+	}
+	if err != nil {
+		return err
+	}
+	j.options.Fence = lease.Fence()
+	err = j.run(lease.Context())
+
+	ctx, cancel := context.WithTimeout(ctx, briefOutage)
+	defer cancel()
+	if failure := lease.Release(ctx); failure != nil && err == nil {
+		j.note("lastword: the lease was not released, and will lapse: %v", failure)
+	}
+	return err
+}
+
+func (j publishJob) run(ctx context.Context) error {
+	publisher, err := j.gateway.NewPublisher(ctx, j.session, j.options)
 	if err != nil {
 		return err
 	}
@@ -76,26 +113,25 @@ func (p *process) publish(
 	// A read of standard input cannot be cancelled, but one of a pipe can.
 	input, feed := io.Pipe()
 	go func() {
-		_, err := io.Copy(feed, p.stdin)
+		_, err := io.Copy(feed, j.stdin)
 		feed.CloseWithError(err)
 	}()
 	go func() {
 		select {
 		case <-publisher.Done():
-			feed.CloseWithError(errors.New("the publisher stopped"))
-		case <-ctx.Done():
+			feed.CloseWithError(cmp.Or(context.Cause(ctx), errors.New("the publisher stopped")))
+		case <-j.interrupted:
 			feed.CloseWithError(errInterrupted)
-			time.AfterFunc(interruptGrace, func() { abandon(errors.New("interrupted before all that was read was stored")) })
 		}
 	}()
 
-	readErr := read(input, publisher.Send)
+	readErr := j.read(input, publisher.Send)
 	receipt, err := publisher.Close()
 	if err != nil {
 		return err
 	}
 	if readErr == nil || receipt.Accepted+receipt.Duplicates > 0 {
-		p.note("lastword: %s: %d accepted, %d already stored, %d dropped", session, receipt.Accepted, receipt.Duplicates, receipt.Dropped)
+		j.note("lastword: %s: %d accepted, %d already stored, %d dropped", j.session, receipt.Accepted, receipt.Duplicates, receipt.Dropped)
 	}
 	return readErr
 }

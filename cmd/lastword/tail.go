@@ -6,12 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lastword-gateway/lastword/client"
 )
+
+// maxHeldBytes bounds how much of a replay waits to learn whether its text is void.
+const maxHeldBytes = 4 << 20
 
 // errTurnCompleted stops a tail that has done what --until-end asks.
 var errTurnCompleted = errors.New("the turn completed")
@@ -52,8 +56,11 @@ type tail struct {
 
 	// synced says that the first replay is over, so that an ending is the latest.
 	synced bool
-	// streamed says that the current message's text has come as deltas.
-	streamed bool
+	// streamed counts the bytes of the current message that are printed, from deltas.
+	streamed int
+	// held is the replay since the current message's first delta.
+	held      []object
+	heldBytes int
 }
 
 func (t *tail) follow(ctx context.Context, gateway connection, session string) error {
@@ -69,6 +76,11 @@ func (t *tail) follow(ctx context.Context, gateway connection, session string) e
 }
 
 func (t *tail) apply(update client.Update) error {
+	if update.Kind != client.Events {
+		if err := t.showHeld(); err != nil {
+			return err
+		}
+	}
 	switch update.Kind {
 	case client.Events:
 		for _, raw := range update.Events {
@@ -79,7 +91,7 @@ func (t *tail) apply(update client.Update) error {
 	case client.Gap:
 		t.note("lastword: events %d to %d are missing: retention removed them", update.From, update.To)
 	case client.Reset:
-		t.synced, t.streamed = false, false
+		t.synced, t.streamed = false, 0
 		t.note("lastword: the session was deleted or rolled back; starting over")
 	case client.Synced:
 		t.synced = true
@@ -93,7 +105,7 @@ func (t *tail) show(raw json.RawMessage) (err error) {
 	if t.asJSON {
 		err = t.print(string(raw) + "\n")
 	} else {
-		err = t.showReadable(e)
+		err = t.holdOrShow(e, len(raw))
 	}
 	if status, ofTurn := strings.CutPrefix(e.text("type"), "turn."); ofTurn {
 		return cmp.Or(err, t.stopAt(status))
@@ -101,22 +113,51 @@ func (t *tail) show(raw json.RawMessage) (err error) {
 	return err
 }
 
+// holdOrShow keeps a replay's unfinished text back, since what is printed cannot be
+// discarded.
+func (t *tail) holdOrShow(e object, size int) error {
+	if e.discards() {
+		t.held = slices.DeleteFunc(t.held, object.isText)
+	}
+	t.held, t.heldBytes = append(t.held, e), t.heldBytes+size
+	settles := e.text("type") == "assistant.completed" || e.text("type") == "turn.started"
+	if t.synced || settles || !t.held[0].isText() || t.heldBytes > maxHeldBytes {
+		return t.showHeld()
+	}
+	return nil
+}
+
+func (t *tail) showHeld() error {
+	held := t.held
+	t.held, t.heldBytes = nil, 0
+	for _, e := range held {
+		if err := t.showReadable(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (t *tail) showReadable(e object) error {
-	switch kind := e.text("type"); kind {
-	case "assistant.delta":
-		t.streamed = true
-		return t.print(e.text("text"))
-	case "assistant.completed":
-		streamed := t.streamed
-		t.streamed = false
-		if streamed {
+	streamed := t.streamed
+	switch kind := e.text("type"); {
+	case e.isText():
+		text := e.text("text")
+		t.streamed += len(text)
+		return t.print(text)
+	case kind == "assistant.completed":
+		t.streamed = 0
+		if streamed > 0 {
 			return nil
 		}
 		if e["ref"] == nil {
 			return t.print(e.text("text"))
 		}
-	case "turn.started":
-		t.streamed = false
+	case kind == "turn.started":
+		t.streamed = 0
+	case e.discards() && streamed > 0:
+		t.streamed = 0
+		defer t.note("lastword: the last %d bytes of text are void; the answer starts again", streamed)
 	}
 	t.note("%s", describe(e))
 	return nil
