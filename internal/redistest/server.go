@@ -1,10 +1,13 @@
-// Package redistest runs a real redis-server for a test.
+// Package redistest runs real Redis servers for a test.
 package redistest
 
 import (
 	"context"
+	"math/rand/v2"
 	"net"
 	"os/exec"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -17,7 +20,8 @@ type Server struct {
 	URL  string
 
 	t       testing.TB
-	args    []string
+	port    string
+	command []string
 	process *exec.Cmd
 	client  *redis.Client
 }
@@ -25,27 +29,57 @@ type Server struct {
 // Start runs a server with any further command-line settings until the test ends.
 func Start(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	addr := listener.Addr().String()
-	_ = listener.Close()
-	_, port, _ := net.SplitHostPort(addr)
+	return start(t, []string{"redis-server"}, settings)
+}
+
+// StartValkey is Start for valkey-server.
+func StartValkey(t testing.TB) *Server {
+	t.Helper()
+	return start(t, []string{"valkey-server"}, nil)
+}
+
+func start(t testing.TB, command, settings []string) *Server {
+	t.Helper()
+	port := freePort(t)
+	addr := "127.0.0.1:" + port
 	s := &Server{
-		Addr: addr, URL: "redis://" + addr, t: t,
-		args: append([]string{
-			"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(),
-			"--save", "", "--appendonly", "yes", "--appendfsync", "no",
-		}, settings...),
-		client: redis.NewClient(&redis.Options{Addr: addr, Protocol: 2}),
+		Addr: addr, URL: "redis://" + addr, t: t, port: port,
+		command: slices.Concat(command, []string{"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir()}),
+		client:  redis.NewClient(&redis.Options{Addr: addr, Protocol: 2}),
 	}
+	if !slices.Contains(command, "--sentinel") {
+		s.command = append(s.command, "--save", "", "--appendonly", "yes", "--appendfsync", "no", "--repl-diskless-sync-delay", "0")
+	}
+	s.command = append(s.command, settings...)
 	t.Cleanup(func() {
 		s.Kill()
 		_ = s.client.Close()
 	})
 	s.Restart()
 	return s
+}
+
+// freePort picks from below the range that the kernel gives to outgoing connections,
+// one of which could otherwise take the port before a start or during a restart.
+func freePort(t testing.TB) string {
+	t.Helper()
+	for {
+		port := strconv.Itoa(20_000 + rand.IntN(12_000))
+		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+port); err == nil {
+			_ = listener.Close()
+			return port
+		}
+	}
+}
+
+// Await fails the test unless a condition comes to hold.
+func Await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
 }
 
 // Client talks to the server behind the gateway's back.
@@ -64,16 +98,12 @@ func (s *Server) Kill() {
 func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
-	process := exec.CommandContext(context.Background(), "redis-server", s.args...)
+	process := exec.CommandContext(context.Background(), s.command[0], s.command[1:]...)
 	if err := process.Start(); err != nil {
-		s.t.Fatalf("these tests need redis-server, which scripts/test installs: %v", err)
+		s.t.Fatalf("this test needs %s, which scripts/test installs: %v", s.command[0], err)
 	}
 	s.process = process
-	for deadline := time.Now().Add(30 * time.Second); !s.answers(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("redis-server did not answer on %s", s.Addr)
-		}
-	}
+	Await(s.t, s.command[0]+" answers on "+s.Addr, s.answers)
 }
 
 func (s *Server) answers() bool {

@@ -24,6 +24,8 @@ end
 local yielding = stored[4] and stored[4] ~= writer and tonumber(stored[5]) > now
 if version ~= prev or (yielding and version ~= '') then
   if version == id or redis.call('HGET', meta, 'w' .. writer) == id then
+    -- A write, so that a WAIT on this connection covers the first send too.
+    redis.call('PEXPIRE', meta, ARGV[5])
     return 1
   end
   if flags:find('i', 1, true) and version ~= '' and not yielding then

@@ -16,7 +16,7 @@ import (
 var (
 	//go:embed swap.lua
 	swapSource string
-	swapScript = redis.NewScript(swapSource)
+	swapScript = newScript(swapSource, true)
 )
 
 // listing is what a commit changes in the directory: two sorted sets, one by time
@@ -37,7 +37,22 @@ func listingOf(commit *store.Commit) listing {
 	}
 }
 
-// queueListings updates the directory for a whole batch in a few commands.
+// updateDirectory lists a whole batch in a few commands, ahead of it in its pipeline.
+// In a Cluster the directory is elsewhere, and commits do not wait long for it: a
+// session's next commit repairs its entry.
+func (s *Store) updateDirectory(ctx context.Context, pipe redis.Pipeliner, batch []*call) {
+	const patience = 250 * time.Millisecond
+	if _, clustered := s.client.(*redis.ClusterClient); !clustered {
+		s.queueListings(ctx, pipe, batch)
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	pipe = s.client.Pipeline()
+	s.queueListings(ctx, pipe, batch)
+	_, _ = pipe.Exec(ctx)
+}
+
 func (s *Store) queueListings(ctx context.Context, pipe redis.Pipeliner, batch []*call) {
 	var times, names []redis.Z
 	var removed []any
@@ -121,7 +136,9 @@ func memberOf(z redis.Z) string {
 func deadlineMember(d store.Deadline) string { return d.Tag + " " + d.Session }
 
 func (s *Store) addDeadline(ctx context.Context, d store.Deadline) error {
-	return s.client.ZAdd(ctx, s.keys.deadlines(), redis.Z{Member: deadlineMember(d), Score: float64(d.Due.UnixMilli())}).Err()
+	key := s.keys.deadlines()
+	_, err := s.do(ctx, &call{key: key, args: []any{"zadd", key, d.Due.UnixMilli(), deadlineMember(d)}, writes: true})
+	return err
 }
 
 // Earliest implements store.Deadlines.
@@ -166,5 +183,6 @@ func (s *Store) Values(ctx context.Context, names []string) ([][]byte, error) {
 
 // Swap implements store.Shared.
 func (s *Store) Swap(ctx context.Context, name string, old, next []byte) (bool, error) {
-	return swapScript.Run(ctx, s.client, []string{s.keys.values()}, name, old, next, s.keys.channel(store.ValuesTopic)).Bool()
+	swapped, err := s.do(ctx, swapScript.on(s.keys.values()).with(name, old, next, s.keys.channel(store.ValuesTopic)))
+	return err == nil && swapped == int64(1), err
 }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"strings"
@@ -16,12 +17,10 @@ import (
 )
 
 const (
-	pingInterval = time.Second
-	// The link is given up after a whole period of this length without even a pong.
+	probeInterval = time.Second
+	// The link is given up after a whole period of this length without even a probe.
 	linkSilence = 3 * time.Second
 	relinkWait  = 250 * time.Millisecond
-	// linkTopic is always subscribed, so that there is a link to judge.
-	linkTopic = "/link"
 )
 
 // notifier keeps one pub/sub link to Redis subscribed to the watched topics. It
@@ -32,6 +31,9 @@ type notifier struct {
 	channel   func(topic string) string
 	log       *slog.Logger
 	listeners store.Listeners
+	// linkTopic is this node's own. It hears its probes there by the way that commits
+	// take, which a ping would not show: a replaced primary still answers pings.
+	linkTopic string
 
 	linked      atomic.Bool
 	firstLinked chan struct{}
@@ -44,7 +46,7 @@ type notifier struct {
 
 func newNotifier(client redis.UniversalClient, keys keyspace, logger *slog.Logger) *notifier {
 	n := &notifier{
-		pubsub: client, channel: keys.channel, log: logger,
+		pubsub: client, channel: keys.channel, log: logger, linkTopic: "/link/" + rand.Text(),
 		firstLinked: make(chan struct{}), changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
 	}
 	n.closeFirst = sync.OnceFunc(func() { close(n.firstLinked) })
@@ -110,7 +112,7 @@ func (n *notifier) link(ctx context.Context) error {
 				return ctx.Err()
 			case <-time.After(linkSilence):
 				if !heard.Swap(false) {
-					return errors.New("no pong in time")
+					return errors.New("no probe came through in time")
 				}
 			}
 		}
@@ -128,39 +130,52 @@ func (n *notifier) receive(ctx context.Context, link *redis.PubSub, heard *atomi
 		heard.Store(true)
 		switch message := received.(type) {
 		case *redis.Message:
-			if listener := n.listeners.Of(strings.TrimPrefix(message.Channel, stem)); listener != nil {
-				listener.Notice([]byte(message.Payload))
-			}
+			n.hear(strings.TrimPrefix(message.Channel, stem), message.Payload)
 		case *redis.Subscription:
 			if message.Kind == "subscribe" {
-				n.confirm(strings.TrimPrefix(message.Channel, stem))
+				n.confirm(ctx, strings.TrimPrefix(message.Channel, stem))
 			}
 		}
 	}
 }
 
-func (n *notifier) confirm(topic string) {
-	if topic == linkTopic {
+func (n *notifier) hear(topic, payload string) {
+	if topic == n.linkTopic {
 		n.linked.Store(true)
 		n.closeFirst()
+	} else if listener := n.listeners.Of(topic); listener != nil {
+		listener.Notice([]byte(payload))
+	}
+}
+
+func (n *notifier) confirm(ctx context.Context, topic string) {
+	if topic == n.linkTopic {
+		n.probe(ctx)
 	} else if listener := n.listeners.Of(topic); listener != nil {
 		listener.Doubt()
 	}
 }
 
-// steer pings, and keeps the link's channels equal to the watched topics.
+// probe needs no answer: a failure shows as silence on the link.
+func (n *notifier) probe(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, probeInterval)
+	defer cancel()
+	n.pubsub.Publish(ctx, n.channel(n.linkTopic), "")
+}
+
+// steer probes, and keeps the link's channels equal to the watched topics.
 func (n *notifier) steer(ctx context.Context, link *redis.PubSub) error {
 	subscribed := map[string]bool{}
 	n.markChanged(n.listeners.Topics()...)
-	pings := time.NewTicker(pingInterval)
-	defer pings.Stop()
-	err := link.Subscribe(ctx, n.channel(linkTopic))
+	probes := time.NewTicker(probeInterval)
+	defer probes.Stop()
+	err := link.Subscribe(ctx, n.channel(n.linkTopic))
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-pings.C:
-			err = link.Ping(ctx)
+		case <-probes.C:
+			n.probe(ctx)
 		case <-n.wake:
 			err = n.applyChanges(ctx, link, subscribed)
 		}

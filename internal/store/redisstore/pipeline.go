@@ -2,7 +2,9 @@ package redisstore
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -13,18 +15,18 @@ const (
 	// Two senders keep Redis busy while a reply is parsed; more make batches smaller.
 	sendersPerPipeline = 2
 	maxCallsPerBatch   = 512
+	replicaWait        = 1500 * time.Millisecond
+	slotMoveWait       = 20 * time.Millisecond
 )
 
-// pipeline sends the script calls of many sessions in one round trip. A call waits
-// only for a free sender, never for company.
-type pipeline struct {
-	calls  chan *call
-	closed <-chan struct{}
-}
-
+// call is one command on the keys of one slot.
 type call struct {
-	script  *script
-	args    []any
+	key  string
+	args []any
+	// script is set when args are an EVALSHA.
+	script *script
+	// writes is true if the call counts only once the awaited replicas have it.
+	writes  bool
 	listing listing
 
 	abandoned <-chan struct{}
@@ -32,45 +34,91 @@ type call struct {
 	done      chan struct{}
 }
 
-func (s *Store) startPipeline(ctx context.Context) *pipeline {
-	p := &pipeline{calls: make(chan *call, maxCallsPerBatch), closed: ctx.Done()}
-	for range sendersPerPipeline {
-		s.workers.Go(func() {
-			for batch := p.nextBatch(); batch != nil; batch = p.nextBatch() {
-				s.send(ctx, batch)
-			}
-		})
-	}
-	return p
+// pipeline sends the calls of many sessions to one server in one round trip. A call
+// waits only for a free sender, never for company. Reads have a pipeline apart from
+// writes, so that a wave of replays delays no commit.
+type pipeline struct {
+	server *redis.Client
+	writes bool
 }
 
-func (p *pipeline) do(ctx context.Context, c *call) (any, error) {
+// do makes a call and waits for its result.
+func (s *Store) do(ctx context.Context, c *call) (any, error) {
+	cluster, clustered := s.client.(*redis.ClusterClient)
+	if !clustered {
+		server, _ := s.client.(*redis.Client)
+		return s.doOn(ctx, server, c)
+	}
+	// Routed here and not by the library, since WAIT covers only its own connection.
+	for {
+		var result any
+		server, err := cluster.MasterForKey(ctx, c.key)
+		if err == nil {
+			if result, err = s.doOn(ctx, server, c); err == nil {
+				return result, nil
+			}
+		}
+		cluster.ReloadState(ctx)
+		// While a slot moves, a session's keys may be on two servers, and neither runs
+		// the call. The move is waited out.
+		if !slices.ContainsFunc([]string{"MOVED", "ASK", "TRYAGAIN"}, func(reply string) bool { return redis.HasErrorPrefix(err, reply) }) {
+			return nil, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(slotMoveWait):
+		}
+	}
+}
+
+func (s *Store) doOn(ctx context.Context, server *redis.Client, c *call) (any, error) {
 	c.abandoned, c.done = ctx.Done(), make(chan struct{})
-	for queue := p.calls; ; queue = nil {
+	for queue := s.queueOf(pipeline{server, c.writes}); ; queue = nil {
 		select {
 		case queue <- c:
 		case <-c.done:
 			return c.command.Result()
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-p.closed:
+		case <-s.running.Done():
 			return nil, redis.ErrClosed
 		}
 	}
 }
 
+// queueOf starts a pipeline at its first use.
+func (s *Store) queueOf(p pipeline) chan *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	queue := s.queues[p]
+	if queue != nil || s.running.Err() != nil {
+		return queue
+	}
+	queue = make(chan *call, maxCallsPerBatch)
+	s.queues[p] = queue
+	for range sendersPerPipeline {
+		s.workers.Go(func() {
+			for batch := s.nextBatch(queue); batch != nil; batch = s.nextBatch(queue) {
+				s.send(p, slices.DeleteFunc(batch, (*call).isAbandoned))
+			}
+		})
+	}
+	return queue
+}
+
 // nextBatch returns nil once the store is closed.
-func (p *pipeline) nextBatch() []*call {
+func (s *Store) nextBatch(queue chan *call) []*call {
 	var batch []*call
 	select {
-	case first := <-p.calls:
-		batch = append(batch, first)
-	case <-p.closed:
+	case first := <-queue:
+		batch = append(make([]*call, 0, 1+len(queue)), first)
+	case <-s.running.Done():
 		return nil
 	}
 	for len(batch) < maxCallsPerBatch {
 		select {
-		case next := <-p.calls:
+		case next := <-queue:
 			batch = append(batch, next)
 		default:
 			return batch
@@ -79,12 +127,11 @@ func (p *pipeline) nextBatch() []*call {
 	return batch
 }
 
-func (s *Store) send(ctx context.Context, batch []*call) {
-	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+func (s *Store) send(p pipeline, batch []*call) {
+	ctx, cancel := context.WithTimeout(s.running, store.Timeout)
 	defer cancel()
-	batch = slices.DeleteFunc(batch, (*call).isAbandoned)
-	pipe := s.client.Pipeline()
-	s.queueListings(ctx, pipe, batch)
+	pipe := p.server.Pipeline()
+	s.updateDirectory(ctx, pipe, batch)
 	for _, c := range batch {
 		c.command = pipe.Do(ctx, c.args...)
 	}
@@ -94,7 +141,7 @@ func (s *Store) send(ctx context.Context, batch []*call) {
 	// fallback of its own. EVAL both runs and loads one.
 	var again []*call
 	for _, c := range batch {
-		if redis.HasErrorPrefix(c.command.Err(), "NOSCRIPT") {
+		if err := c.command.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 			c.command = pipe.Do(ctx, append([]any{"eval", c.script.source}, c.args[2:]...)...)
 			again = append(again, c)
 		}
@@ -107,10 +154,28 @@ func (s *Store) send(ctx context.Context, batch []*call) {
 
 // exec leaves each call with its result or its error.
 func (s *Store) exec(ctx context.Context, pipe redis.Pipeliner, calls []*call) {
-	_, err := pipe.Exec(ctx)
+	if len(calls) == 0 {
+		return
+	}
+	var replicas *redis.Cmd
+	if s.awaitReplicas > 0 && calls[0].writes {
+		replicas = pipe.Do(ctx, "wait", s.awaitReplicas, replicaWait.Milliseconds())
+	}
+	_, failure := pipe.Exec(ctx)
+	var unreplicated error
+	if replicas != nil {
+		var count int
+		if count, unreplicated = replicas.Int(); unreplicated == nil && count < s.awaitReplicas {
+			unreplicated = fmt.Errorf("%d of the %d awaited replicas have the write", count, s.awaitReplicas)
+		}
+	}
 	for _, c := range calls {
-		if c.command.Val() == nil && c.command.Err() == nil {
-			c.command.SetErr(err)
+		switch {
+		case c.command.Err() != nil:
+		case c.command.Val() == nil:
+			c.command.SetErr(failure)
+		default:
+			c.command.SetErr(unreplicated)
 		}
 	}
 }
@@ -122,4 +187,30 @@ func (c *call) isAbandoned() bool {
 	default:
 		return false
 	}
+}
+
+// script is a Lua script that is called through a pipeline.
+type script struct {
+	source string
+	hash   any
+	writes bool
+}
+
+func newScript(source string, writes bool) *script {
+	return &script{source: source, hash: redis.NewScript(source).Hash(), writes: writes}
+}
+
+// on starts a call, to which the caller appends the arguments.
+func (s *script) on(keys ...string) *call {
+	const usualArguments = 24
+	args := append(make([]any, 0, usualArguments), "evalsha", s.hash, len(keys))
+	for _, key := range keys {
+		args = append(args, key)
+	}
+	return &call{key: keys[0], args: args, script: s, writes: s.writes}
+}
+
+func (c *call) with(args ...any) *call {
+	c.args = append(c.args, args...)
+	return c
 }

@@ -7,32 +7,30 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/lastword-gateway/lastword/internal/store"
 )
 
 var (
 	//go:embed read.lua
 	readSource string
-	readScript = newScript(readSource)
+	readScript = newScript(readSource, false)
 
 	//go:embed commit.lua
 	commitSource string
 	// The shebang makes a full Redis refuse a commit before its first write. An
 	// erasure must still run, since it is the way out.
-	commitScript = newScript("#!lua\n" + commitSource)
-	eraseScript  = newScript("#!lua flags=allow-oom\n" + commitSource)
+	commitScript = newScript("#!lua\n"+commitSource, true)
+	eraseScript  = newScript("#!lua flags=allow-oom\n"+commitSource, true)
 )
 
 // Read implements store.Sessions.
 func (s *Store) Read(ctx context.Context, query store.Query) (store.Snapshot, error) {
-	args := s.keys.appendSession(readScript.args(), query.Session)
-	args = append(args, flag(query.State, "s")+flag(query.Tail, "t")+flag(query.Keys, "k"), query.From, query.BlockBytes)
+	c := readScript.on(s.keys.session(query.Session)...).
+		with(flag(query.State, "s")+flag(query.Tail, "t")+flag(query.Keys, "k"), query.From, query.BlockBytes)
 	for _, name := range query.Records {
-		args = append(args, name)
+		c.with(name)
 	}
-	result, err := s.reads.do(ctx, &call{script: readScript, args: args})
+	result, err := s.do(ctx, c)
 	if err != nil {
 		return store.Snapshot{}, err
 	}
@@ -75,7 +73,7 @@ func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version
 			return "", err
 		}
 	}
-	applied, err := s.commits.do(ctx, s.commitCall(commit, version))
+	applied, err := s.do(ctx, s.commitCall(commit, version))
 	switch {
 	case err != nil:
 		return "", err
@@ -92,12 +90,12 @@ func (s *Store) commitCall(commit *store.Commit, version store.Version) *call {
 	if commit.Erase {
 		script = eraseScript
 	}
-	args := append(s.keys.appendSession(script.args(), commit.Session),
+	c := script.on(s.keys.session(commit.Session)...).with(
 		string(commit.Prev), string(version), flag(commit.Erase, "e")+flag(commit.Insist, "i"),
 		s.Now().UnixMilli(), s.ttl.Milliseconds(),
 		commit.Head, commit.Pulse, commit.Tail.Append, commit.Keys.Append)
 	write := func(command string, key int, rest ...any) {
-		args = append(append(args, len(rest), command, key), rest...)
+		c.with(len(rest), command, key).with(rest...)
 	}
 	if commit.State != nil {
 		write("HSET", metaKey, "s", commit.State)
@@ -126,7 +124,8 @@ func (s *Store) commitCall(commit *store.Commit, version store.Version) *call {
 	for _, notice := range commit.Notices {
 		write("PUBLISH", noKey, s.keys.channel(notice.Topic), notice.Payload)
 	}
-	return &call{script: script, args: args, listing: listingOf(commit)}
+	c.listing = listingOf(commit)
+	return c
 }
 
 func flag(set bool, letter string) string {
@@ -134,21 +133,6 @@ func flag(set bool, letter string) string {
 		return letter
 	}
 	return ""
-}
-
-// script is a Lua script that is called through a pipeline.
-type script struct {
-	source string
-	hash   any
-}
-
-func newScript(source string) *script {
-	return &script{source: source, hash: redis.NewScript(source).Hash()}
-}
-
-func (s *script) args() []any {
-	const usual = 24
-	return append(make([]any, 0, usual), "evalsha", s.hash)
 }
 
 // reply takes a script's results in order.

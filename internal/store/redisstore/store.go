@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/lastword-gateway/lastword/internal/store"
 )
@@ -39,84 +36,61 @@ type Options struct {
 // Store implements store.Store.
 type Store struct {
 	*notifier
-	client   redis.UniversalClient
-	keys     keyspace
-	ttl      time.Duration
-	logger   *slog.Logger
-	versions *store.Versions
-	// Reads have their own pipelines, so that a wave of replays delays no commit.
-	reads, commits *pipeline
+	client        redis.UniversalClient
+	keys          keyspace
+	ttl           time.Duration
+	awaitReplicas int
+	logger        *slog.Logger
+	versions      *store.Versions
 	// clockAhead is how far Redis's clock is ahead of ours.
 	clockAhead atomic.Int64
 
+	running context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+
+	mu     sync.Mutex
+	queues map[pipeline]chan *call
 }
 
 // Open connects, and fails with the cause if Redis cannot serve.
 func Open(ctx context.Context, opts Options) (*Store, error) {
-	clientOptions, err := parseURL(opts.URL)
+	target, err := parseURL(opts.URL)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("LASTWORD_STORE: %w", err)
 	}
-	quietLibrary()
 	s := &Store{
-		client:   redis.NewClient(clientOptions),
-		keys:     keyspace{prefix: opts.Prefix, database: clientOptions.DB},
-		ttl:      opts.TTL,
-		logger:   opts.Logger,
-		versions: store.NewVersions(),
+		client: target.connect(), keys: keyspace{prefix: opts.Prefix, database: target.options.DB},
+		ttl: opts.TTL, awaitReplicas: target.awaitReplicas, logger: opts.Logger,
+		versions: store.NewVersions(), queues: map[pipeline]chan *call{},
 	}
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.notifier = newNotifier(s.client, s.keys, s.logger)
+	if err := s.start(ctx); err != nil {
+		_ = s.Close()
+		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, err)
+	}
+	return s, nil
+}
+
+func (s *Store) start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
 	if err := s.upkeep(ctx); err != nil {
-		_ = s.client.Close()
-		return nil, fmt.Errorf("cannot use Redis at %s (LASTWORD_STORE must name a running Redis 7 or later): %w", clientOptions.Addr, err)
+		return fmt.Errorf("%w (LASTWORD_STORE must name a running Redis 7 or later)", err)
+	}
+	if _, clustered := s.client.(*redis.ClusterClient); !clustered && s.client.ClusterInfo(ctx).Err() == nil {
+		return errors.New("it is part of a Cluster, so LASTWORD_STORE must start with redis+cluster://")
 	}
 	s.warnOfDataLoss(ctx)
-
-	running, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	s.notifier = newNotifier(s.client, s.keys, s.logger)
-	s.reads, s.commits = s.startPipeline(running), s.startPipeline(running)
-	s.workers.Go(func() { s.run(running) })
-	s.workers.Go(func() { s.keepUp(running) })
+	s.workers.Go(func() { s.run(s.running) })
+	s.workers.Go(func() { s.keepUp(s.running) })
 	select {
 	case <-s.firstLinked:
-		return s, nil
+		return nil
 	case <-ctx.Done():
-		_ = s.Close()
-		return nil, fmt.Errorf("cannot subscribe on Redis at %s; its user needs the channels %s", clientOptions.Addr, s.keys.channel("*"))
+		return fmt.Errorf("notifications do not arrive; the user needs to publish and subscribe on %s", s.keys.channel("*"))
 	}
-}
-
-func parseURL(rawURL string) (*redis.Options, error) {
-	options, err := redis.ParseURL(rawURL)
-	if _, quotesURL := errors.AsType[*url.Error](err); quotesURL {
-		// That error repeats the URL, password and all.
-		return nil, errors.New("LASTWORD_STORE is not a valid URL; percent-encode any special character in its password")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("LASTWORD_STORE must be empty or a redis:// or rediss:// URL: %w", err)
-	}
-	options.ContextTimeoutEnabled = true
-	options.Protocol = 2
-	options.DisableIdentity = true
-	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	// One more try gets past a pooled connection that died; further ones only
-	// delay the refusal.
-	options.MaxRetries, options.DialerRetries = 1, 1
-	return options, nil
-}
-
-// quietLibrary moves go-redis's own messages, which repeat the errors that it
-// returns, from standard error to the debug log.
-var quietLibrary = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
-
-type debugLog struct{}
-
-func (debugLog) Printf(ctx context.Context, format string, args ...any) {
-	slog.DebugContext(ctx, "go-redis", "message", fmt.Sprintf(format, args...))
 }
 
 func (s *Store) warnOfDataLoss(ctx context.Context) {
@@ -176,44 +150,19 @@ func (s *Store) Ready(ctx context.Context) error {
 	if !s.linked.Load() {
 		return errors.New("the notification link to Redis is down")
 	}
-	return nil
+	if s.awaitReplicas == 0 {
+		return nil
+	}
+	_, err := s.do(ctx, &call{key: s.keys.values(), args: []any{"ping"}, writes: true})
+	return err
 }
 
 // Close ends calls in flight and releases the connections.
 func (s *Store) Close() error {
+	s.mu.Lock()
 	s.stop()
+	s.mu.Unlock()
 	err := s.client.Close()
 	s.workers.Wait()
 	return err
-}
-
-// keyspace names everything in Redis. A session's keys share one hash tag.
-type keyspace struct {
-	prefix   string
-	database int
-}
-
-// The places of a session's keys in the scripts' KEYS.
-const (
-	noKey = iota
-	metaKey
-	tailKey
-	keysKey
-	recordsKey
-	firstLaneKey
-)
-
-func (k keyspace) appendSession(args []any, session string) []any {
-	stem := k.prefix + ":{" + session + "}:"
-	return append(args, "6", stem+"m", stem+"t", stem+"k", stem+"r", stem+"0", stem+"1")
-}
-
-func (k keyspace) byTime() string    { return k.prefix + ":{/directory}:time" }
-func (k keyspace) byName() string    { return k.prefix + ":{/directory}:name" }
-func (k keyspace) deadlines() string { return k.prefix + ":{/deadlines}" }
-func (k keyspace) values() string    { return k.prefix + ":{/values}" }
-
-// channel includes the database, which Redis's channels otherwise ignore.
-func (k keyspace) channel(topic string) string {
-	return k.prefix + ":" + strconv.Itoa(k.database) + "|" + topic
 }

@@ -20,7 +20,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func open(t *testing.T, server *redistest.Server, prefix string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), Options{URL: server.URL, Prefix: prefix, TTL: time.Hour, Logger: slog.New(slog.DiscardHandler)})
+	return openURL(t, server.URL, prefix)
+}
+
+func openURL(t *testing.T, url, prefix string) *Store {
+	t.Helper()
+	s, err := Open(t.Context(), Options{URL: url, Prefix: prefix, TTL: time.Hour, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -61,7 +66,7 @@ func TestResentCommitIsRecognisedEvenAfterAnother(t *testing.T) {
 	first, version := appending(commit(t, a, appending("", "0")), "a"), a.versions.Next()
 	send := func() {
 		t.Helper()
-		if applied, err := a.commits.do(t.Context(), a.commitCall(&first, version)); err != nil || applied != int64(1) {
+		if applied, err := a.do(t.Context(), a.commitCall(&first, version)); err != nil || applied != int64(1) {
 			t.Fatalf("applied %v, %v", applied, err)
 		}
 	}
@@ -193,10 +198,18 @@ func TestOpenNamesTheCauseButNotThePassword(t *testing.T) {
 	down := redistest.Start(t)
 	down.Kill()
 	for url, cause := range map[string]string{
-		"redis://:hunter2@" + server.Addr:    "WRONGPASS",
-		"redis://:hunter2@" + down.Addr:      "connection refused",
-		"redis://:hunter2%zz@" + server.Addr: "percent-encode",
-		"http://:hunter2@" + server.Addr:     "redis://",
+		"redis://:hunter2@" + server.Addr:       "WRONGPASS",
+		"redis://:hunter2@" + down.Addr:         "connection refused",
+		"redis://:hunter2%zz@" + server.Addr:    "percent-encode",
+		"http://:hunter2@" + server.Addr:        "redis://",
+		"redis://:hunter2/x@" + server.Addr:     "percent-encode",
+		"redis://:hunter2@a,b":                  "several hosts",
+		"redis+sentinel://:hunter2@a,b":         "names its primary",
+		"redis+cluster://:hunter2@a,b/3":        "database 0",
+		"redis://:hunter2@a?await_replica=1":    "await_replica",
+		"redis://:hunter2@a?await_replicas=all": "a number",
+		"redis://:hunter2@a?ca_file=ca.pem":     "rediss",
+		"rediss://:hunter2@a?ca_file=ca.pem":    "no such file",
 	} {
 		_, err := Open(t.Context(), Options{URL: url, TTL: time.Hour, Logger: slog.New(slog.DiscardHandler)})
 		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
