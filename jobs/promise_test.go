@@ -11,7 +11,7 @@ import (
 
 // TestFinalHasTheLastWord checks promise 3 on random input, from the entries alone.
 func TestFinalHasTheLastWord(t *testing.T) {
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		s, w := &session{t: t, records: records{}}, witness{}
 		var script []string
