@@ -26,6 +26,9 @@ type Config struct {
 	// PublicKeyFile (PEM) and JWKSURL verify RS256, ES256 and EdDSA tokens.
 	// Either needs Issuer and Audience.
 	PublicKeyFile, JWKSURL, Issuer, Audience string
+	// GrantTemplate, such as "{org_id}:{sub}:*", builds the sessions of a token that
+	// has none from its other claims.
+	GrantTemplate string
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -46,6 +49,7 @@ type Authority struct {
 	store      Store
 	keyDigests [][sha256.Size]byte
 	verifier   *verifier
+	template   grantTemplate
 }
 
 // New validates cfg and fetches its JWKS, if it names one. ctx bounds that
@@ -58,11 +62,15 @@ func New(ctx context.Context, cfg Config, store Store) (*Authority, error) {
 	); err != nil {
 		return nil, err
 	}
+	template, err := parseGrantTemplate(cfg.GrantTemplate)
+	if err != nil {
+		return nil, err
+	}
 	verifier, err := newVerifier(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	a := &Authority{store: store, verifier: verifier}
+	a := &Authority{store: store, verifier: verifier, template: template}
 	for _, key := range cfg.APIKeys {
 		a.keyDigests = append(a.keyDigests, sha256.Sum256([]byte(key)))
 	}
@@ -96,14 +104,14 @@ func (a *Authority) Authenticate(ctx context.Context, credential string) (*Ident
 	if credential == "" {
 		return nil, problem.New(problem.Unauthorized, "no credential was sent; send an API key or a token")
 	}
-	if a.isAPIKey(credential) {
+	if a.IsAPIKey(credential) {
 		return &Identity{Subject: "api-key", Sessions: []string{everySession}, APIKey: true, scope: everyScope}, nil
 	}
 	payload, err := a.verifier.verify(ctx, credential)
 	if err != nil {
 		return nil, err
 	}
-	claims, err := readClaims(payload)
+	claims, err := readClaims(payload, a.template)
 	if err != nil {
 		return nil, problem.New(problem.Unauthorized, "the token is refused: %v", err)
 	}
@@ -117,9 +125,9 @@ func (a *Authority) Authenticate(ctx context.Context, credential string) (*Ident
 	return claims.identity(rotation), nil
 }
 
-// isAPIKey compares digests, so that its time reveals neither a key's bytes nor
+// IsAPIKey compares digests, so that its time reveals neither a key's bytes nor
 // its length.
-func (a *Authority) isAPIKey(credential string) bool {
+func (a *Authority) IsAPIKey(credential string) bool {
 	digest := sha256.Sum256([]byte(credential))
 	matches := 0
 	for i := range a.keyDigests {

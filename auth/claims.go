@@ -14,10 +14,11 @@ const maxClockLead = 5 * time.Minute
 
 // claims is what a verified token says.
 type claims struct {
-	subject   string
-	sessions  []string
-	scope     Scope
-	expiresAt time.Time
+	subject    string
+	sessions   []string
+	chatPrefix string
+	scope      Scope
+	expiresAt  time.Time
 	// issuedMillis is zero without an iat.
 	issuedMillis float64
 	gen          int64
@@ -26,15 +27,23 @@ type claims struct {
 
 // readClaims refuses a claim of the wrong type, which must never fall back to
 // its default.
-func readClaims(payload jwt.MapClaims) (c claims, err error) {
+func readClaims(payload jwt.MapClaims, template grantTemplate) (c claims, err error) {
 	c.subject, _ = payload["sub"].(string)
 	if err := checkSubject(c.subject); err != nil {
 		return c, err
 	}
-	if c.sessions, err = readSessions(payload["sessions"]); err != nil {
+	granted, hasGrant := payload["sessions"]
+	templated := template != nil && !hasGrant
+	if templated {
+		c.sessions, err = template.grant(payload)
+	} else {
+		c.sessions, err = readSessions(granted)
+	}
+	if err != nil {
 		return c, err
 	}
-	if c.scope, err = readScope(payload); err != nil {
+	c.chatPrefix = template.prefixOf(c.sessions)
+	if c.scope, err = readScope(payload, templated); err != nil {
 		return c, err
 	}
 	if !mayAdminister(c.sessions) {
@@ -77,8 +86,9 @@ func readSessions(claim any) ([]string, error) {
 }
 
 // readScope skips names that it does not know, since an identity provider adds
-// its own, such as "openid".
-func readScope(payload jwt.MapClaims) (Scope, error) {
+// its own, such as "openid". A token that was not made for the gateway may have only
+// those, and has then said nothing about it.
+func readScope(payload jwt.MapClaims, templated bool) (Scope, error) {
 	claim, present := payload["scope"]
 	if !present {
 		return defaultScope, nil
@@ -87,7 +97,10 @@ func readScope(payload jwt.MapClaims) (Scope, error) {
 	if !ok {
 		return 0, errors.New(`"scope" must be a string, such as "read send"`)
 	}
-	scope, _ := parseScope(text)
+	scope, unknown := parseScope(text)
+	if templated && scope == 0 && unknown != nil {
+		return defaultScope, nil
+	}
 	return scope, nil
 }
 
@@ -102,6 +115,7 @@ func (c claims) identity(r Rotation) *Identity {
 	return &Identity{
 		Subject:    c.subject,
 		Sessions:   c.sessions,
+		ChatPrefix: c.chatPrefix,
 		Generation: r.Generation,
 		ExpiresAt:  c.expiresAt,
 		scope:      c.scope,

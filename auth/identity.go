@@ -60,6 +60,9 @@ type Identity struct {
 	Subject string
 	// Sessions holds ids, "*", and prefixes that end in ":*".
 	Sessions []string
+	// ChatPrefix goes before the chat ids of the AI SDK and AG-UI routes. It is empty
+	// unless there is a grant template and Sessions is one prefix.
+	ChatPrefix string
 	// Generation is the subject's at the time of authentication.
 	Generation int64
 	// ExpiresAt is zero for an API key.

@@ -14,7 +14,8 @@ import (
 // Grant is what a minted token allows.
 type Grant struct {
 	Subject string
-	// Sessions holds ids, "*", and prefixes that end in ":*".
+	// Sessions holds ids, "*", and prefixes that end in ":*". Nil asks for the grant
+	// template's, which must then need no claim but "sub".
 	Sessions []string
 	// Scope is space-separated; empty means "read send".
 	Scope string
@@ -32,6 +33,9 @@ type Token struct {
 // Mint signs a token of the subject's current generation with the first secret.
 // An invalid grant is refused with bad_request.
 func (a *Authority) Mint(ctx context.Context, grant Grant) (Token, error) {
+	if grant.Sessions == nil && a.template != nil {
+		grant.Sessions, _ = a.template.grant(map[string]any{"sub": grant.Subject}) // check refuses none.
+	}
 	scope, err := grant.check()
 	if err != nil {
 		return Token{}, problem.New(problem.BadRequest, "%v", err)

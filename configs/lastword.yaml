@@ -24,7 +24,8 @@ shutdown_timeout: 10s
 
 # A Redis URL, or empty for the embedded store. The embedded store serves one
 # node from data_dir. Any number of nodes can share one Redis:
-# redis://user:password@host:6379/0, or rediss:// for TLS.
+# redis://user:password@host:6379/0, or rediss:// for TLS. docs/redis.md has the
+# forms for Sentinel and Cluster, and the parameter that awaits replicas.
 store: ""
 
 # The start of every Redis key and channel. Deployments that share a Redis need
@@ -63,6 +64,11 @@ jwt_issuer: ""
 
 # The `aud` that tokens must have.
 jwt_audience: ""
+
+# Builds the `sessions` of a token that has none from its other claims. An example
+# is "{org_id}:{sub}:*", in quotes. The AI SDK and AG-UI routes then put that
+# prefix before each chat id.
+grant_template: ""
 
 # The lifetime of a minted token whose request names none.
 token_ttl: 1h
@@ -116,7 +122,25 @@ inline_bytes: 256KiB
 # session's lease. Empty means that agents read commands by subscribing.
 agent_url: ""
 
-# Secrets that sign dispatches, by the Standard Webhooks scheme. Each is whsec_
+# What that backend speaks: lastword, ai-sdk or ag-ui. With the last two it is an
+# app's own chat route, and gets that framework's requests.
+agent_format: lastword
+
+# Other backends, by the prefix of their sessions. The longest prefix wins, and
+# each "*:" at its start stands for one part of an id. For example:
+#   agents:
+#     "support:": {url: "http://support/run"}
+#     "*:research-": {url: "http://research/api/chat", format: ai-sdk}
+agents: {}
+
+# The viewer's headers that are passed on to the backend, such as Cookie. They are
+# never stored or logged.
+agent_forward_headers: []
+
+# Where a signed turn.ended is posted, at least once for each turn.
+webhook_url: ""
+
+# Secrets that sign dispatches and webhooks, by the Standard Webhooks scheme. Each is whsec_
 # and base64, or else plain text of 24 bytes or more. Every one signs, so list two
 # while you replace one. An empty list means one that is generated and kept in the
 # store, which `lastword webhook-secret` shows.

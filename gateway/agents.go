@@ -28,13 +28,13 @@ func (c Config) rules(backend session.Backend) *session.Rules {
 			HealWait: c.HealWait, HealWaits: healWaits,
 			RetryWaits: c.RetryWaits, RetryMargin: c.RetryMargin, MaxRetryWait: c.MaxRetryWait,
 		},
-		Backend: backend,
+		Backend: backend, Webhook: c.WebhookURL != "",
 	}
 }
 
 func (g *Gateway) newDispatcher(secrets []webhook.Secret) *dispatch.Dispatcher {
 	return dispatch.New(dispatch.Options{
-		URL: g.cfg.AgentURL, Secrets: secrets, Transport: g.cfg.AgentTransport, Limits: g.limits,
+		Agents: g.cfg.agents(), WebhookURL: g.cfg.WebhookURL, Secrets: secrets, Transport: g.cfg.AgentTransport, Limits: g.limits,
 		HeaderTimeout: g.cfg.AgentHeaderTimeout, IdleTimeout: g.cfg.AgentIdleTimeout,
 		StreamLimit: g.cfg.AgentStreamLimit, LeaseTTL: g.cfg.LeaseTTL, Logger: g.log,
 		Observe: func(kind session.Kind, outcome session.Outcome) {

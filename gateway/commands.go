@@ -1,7 +1,10 @@
 package gateway
 
 import (
+	"net/http"
+
 	"github.com/lastword-gateway/lastword/auth"
+	"github.com/lastword-gateway/lastword/internal/dispatch"
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/frame"
 	"github.com/lastword-gateway/lastword/internal/problem"
@@ -17,11 +20,17 @@ type command struct {
 }
 
 // parseCommand reads a frame or a body of the same shape.
-func (g *Gateway) parseCommand(identity *auth.Identity, request *frame.Request) (command, error) {
-	if !identity.APIKey && !g.commandRates.Allow(identity.Subject) {
-		return command{}, problem.New(problem.RateLimited, "a subject may give %d commands a second; wait, then repeat it", g.cfg.MaxCommandsPerSecond)
+func (g *Gateway) parseCommand(identity *auth.Identity, id string, request *frame.Request, forwarded http.Header) (command, error) {
+	if err := g.limitCommands(identity); err != nil {
+		return command{}, err
 	}
 	kind, origin := request.Name("type"), session.Origin{Subject: identity.Subject, RequestID: request.Name("request_id")}
+	if forwarded != nil {
+		origin.Carried = &dispatch.Carried{Header: forwarded}
+	}
+	if agent := g.dispatcher.Agents.For(id); agent.IsRoute() && (kind == "send" || kind == "approve") {
+		return command{}, errOtherFormat(agent)
+	}
 	switch kind {
 	case "send":
 		return g.parseSend(origin, request)
@@ -34,6 +43,17 @@ func (g *Gateway) parseCommand(identity *auth.Identity, request *frame.Request) 
 		return command{run: func(tx *session.Tx) (session.Answer, error) { return tx.Approve(origin, approvalID, approved) }}, request.Err()
 	}
 	return command{}, problem.New(problem.BadRequest, `a command's "type" must be send, cancel or approve`)
+}
+
+func (g *Gateway) limitCommands(identity *auth.Identity) error {
+	if !identity.APIKey && !g.commandRates.Allow(identity.Subject) {
+		return problem.New(problem.RateLimited, "a subject may give %d commands a second; wait, then repeat it", g.cfg.MaxCommandsPerSecond)
+	}
+	return nil
+}
+
+func errOtherFormat(agent dispatch.Agent) error {
+	return problem.New(problem.BadRequest, "this session's agent is an %s route, which needs the whole conversation; ask it through /v1/%[1]s", agent.Format)
 }
 
 // parseSend takes only the text and the data, so a viewer puts nothing else in the log.
@@ -63,7 +83,7 @@ func (g *Gateway) postCommand(c *call) error {
 	if named := request.Text("session"); named != "" && named != c.session {
 		return problem.New(problem.BadRequest, `"session" differs from the session in the path`)
 	}
-	cmd, err := g.parseCommand(c.identity, request)
+	cmd, err := g.parseCommand(c.identity, c.session, request, g.forwarded(c.Header))
 	if err != nil {
 		return err
 	}
@@ -74,7 +94,7 @@ func (s *socket) command(f sessionFrame) error {
 	if err := f.identity.Allow(auth.Send, f.session); err != nil {
 		return err
 	}
-	cmd, err := s.conn.g.parseCommand(f.identity, f.Request)
+	cmd, err := s.conn.g.parseCommand(f.identity, f.session, f.Request, s.forwarded)
 	if err != nil {
 		return err
 	}

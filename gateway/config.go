@@ -23,6 +23,7 @@ type Config struct {
 	JWKSURL          string        `setting:"jwks_url"`
 	JWTIssuer        string        `setting:"jwt_issuer"`
 	JWTAudience      string        `setting:"jwt_audience"`
+	GrantTemplate    string        `setting:"grant_template"`
 	TokenTTL         time.Duration `setting:"token_ttl"`
 	RotationGrace    time.Duration `setting:"rotation_grace"`
 	AllowedOrigins   []string      `setting:"allowed_origins"`
@@ -40,7 +41,12 @@ type Config struct {
 	InlineBytes     int           `setting:"inline_bytes,size"`
 
 	// AgentURL is where commands are dispatched while no agent holds the lease.
-	AgentURL string `setting:"agent_url,secret"`
+	AgentURL    string `setting:"agent_url,secret"`
+	AgentFormat string `setting:"agent_format"`
+	// Agents take the place of AgentURL for the sessions with their prefix.
+	Agents              map[string]Agent `setting:"agents"`
+	AgentForwardHeaders []string         `setting:"agent_forward_headers"`
+	WebhookURL          string           `setting:"webhook_url,secret"`
 	// WebhookSecrets sign dispatches. With none, one is generated and kept in the store.
 	WebhookSecrets     []string      `setting:"webhook_secrets,secret"`
 	AgentHeaderTimeout time.Duration `setting:"agent_header_timeout"`
@@ -94,6 +100,7 @@ func DefaultConfig() Config {
 		SessionTTL:      168 * time.Hour,
 		InlineBytes:     256 * kib,
 
+		AgentFormat:        "lastword",
 		AgentHeaderTimeout: 30 * time.Second,
 		AgentIdleTimeout:   10 * time.Minute,
 		AgentStreamLimit:   time.Hour,

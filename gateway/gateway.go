@@ -25,6 +25,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/scheduler"
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/watch"
 	"github.com/lastword-gateway/lastword/internal/writer"
 )
 
@@ -43,6 +44,7 @@ type Gateway struct {
 	dispatcher   *dispatch.Dispatcher
 	commandRates *ratelimit.PerKey
 	reader       query.Reader
+	statuses     *watch.Board
 	hub          *feed.Hub
 	metrics      *metrics.Metrics
 	roster       roster
@@ -83,7 +85,7 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 	}
 	authority, err := auth.New(ctx, auth.Config{
 		APIKeys: cfg.APIKeys, Secrets: cfg.JWTSecrets, PublicKeyFile: cfg.JWTPublicKeyFile,
-		JWKSURL: cfg.JWKSURL, Issuer: cfg.JWTIssuer, Audience: cfg.JWTAudience, Logger: cfg.Logger,
+		JWKSURL: cfg.JWKSURL, Issuer: cfg.JWTIssuer, Audience: cfg.JWTAudience, GrantTemplate: cfg.GrantTemplate, Logger: cfg.Logger,
 	}, sharedValues{st})
 	if err != nil {
 		return nil, err
@@ -101,11 +103,13 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 	g.dispatcher = g.newDispatcher(secrets)
 	g.writer = writer.New(st, cfg.rules(g.dispatcher), g.committed)
 	g.hub = feed.NewHub(st, feed.Options{Budget: cfg.Budget, InlineBytes: cfg.InlineBytes, Observer: g.metrics, Logger: g.log})
+	g.statuses = watch.NewBoard(g.reader, cfg.Budget)
 	g.router = g.routes()
 
 	running, stop := context.WithCancel(context.Background())
 	g.stopWorkers = stop
 	g.watch(running, store.ValuesTopic, g.passes)
+	g.watch(running, session.StatusTopic, g.statuses)
 	g.watch(running, session.InterruptTopic, g.dispatcher)
 	g.workers.Go(func() { g.passes.Run(running, cfg.Heartbeat/2) })
 	scheduling, stopScheduling := context.WithCancel(running)

@@ -47,8 +47,10 @@ func (g *Gateway) cors() func(http.Handler) http.Handler {
 		AllowOriginFunc: g.allowsOrigin,
 		AllowedMethods:  []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete},
 		AllowedHeaders:  []string{"*"},
-		ExposedHeaders:  []string{"Retry-After"},
-		MaxAge:          preflightSeconds,
+		ExposedHeaders:  []string{"Retry-After", turnHeader},
+		// A cookie opens nothing here, but the app's route may need it.
+		AllowCredentials: g.cfg.forwards("Cookie"),
+		MaxAge:           preflightSeconds,
 	})
 	return func(next http.Handler) http.Handler {
 		forBrowsers := answer(next)

@@ -39,6 +39,7 @@ func (g *Gateway) routes() http.Handler {
 	r.Get("/v1/sessions/{session}/bodies/{body}", g.forSession(auth.Read, g.getBody))
 	r.Post("/v1/sessions/{session}/commands", g.forSession(auth.Send, g.postCommand))
 	g.leaseRoutes(r)
+	g.appRoutes(r)
 	return r
 }
 
@@ -100,6 +101,10 @@ func (g *Gateway) forSession(scope auth.Scope, handle handler) http.HandlerFunc 
 }
 
 func credentialOf(r *http.Request) (string, error) {
+	// Authorization may be the app's own login, which is passed on to its route.
+	if token := strings.TrimSpace(r.Header.Get("Lastword-Token")); token != "" {
+		return strings.TrimPrefix(token, "Bearer "), nil
+	}
 	scheme, credential, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(credential), nil

@@ -35,7 +35,23 @@ func (g *Gateway) getEvents(c *call) error {
 		return err
 	}
 	g.limitAnswerTime(c)
+	if text := c.URL.Query().Get("before"); text != "" {
+		before, err := wholeNumber("before", text, 0)
+		if err != nil {
+			return err
+		}
+		return c.answerOr(g.reader.HistoryBefore(c.Context(), c.session, uint64(after), uint64(before), limit))
+	}
 	return c.answerOr(g.reader.History(c.Context(), c.session, uint64(after), limit))
+}
+
+func (g *Gateway) getTurnEvents(c *call) error {
+	after, err := wholeNumber("after", c.URL.Query().Get("after"), 0)
+	if err != nil {
+		return err
+	}
+	g.limitAnswerTime(c)
+	return c.answerOr(g.reader.TurnEvents(c.Context(), c.session, c.param("turn"), uint64(after), g.cfg.InlineBytes))
 }
 
 func (g *Gateway) getBody(c *call) error {

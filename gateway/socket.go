@@ -15,6 +15,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/pass"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/watch"
 	"github.com/lastword-gateway/lastword/internal/wsconn"
 )
 
@@ -35,12 +36,16 @@ type socket struct {
 	inFlight *semaphore.Weighted
 	// heard is set by the first frame, which gains the socket a pass or closes it.
 	heard atomic.Bool
+	// forwarded are the handshake's headers that go on to the agent.
+	forwarded http.Header
 
 	mu sync.Mutex
 	// pass is nil until the first auth frame.
 	pass    *pass.Pass
 	watch   *time.Timer
 	closing bool
+	// watcher is nil until the first watch frame.
+	watcher *watch.Watcher
 }
 
 // upgrade serves GET /v1/ws.
@@ -53,7 +58,7 @@ func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
 		g.refuse(w, r, problem.New(problem.BadRequest, "this route is a WebSocket; a proxy must pass on the Upgrade and Connection headers"))
 		return
 	}
-	s := &socket{inFlight: semaphore.NewWeighted(maxInFlight)}
+	s := &socket{inFlight: semaphore.NewWeighted(maxInFlight), forwarded: g.forwarded(r.Header)}
 	s.conn.open(g, "websocket", r.RemoteAddr, s, nil)
 	var err error
 	if s.ws, err = wsconn.Accept(w, r, s.pong); err != nil {
@@ -182,9 +187,12 @@ func (s *socket) close(reason closeReason, message string) {
 	}
 	s.closing = true
 	s.watch.Stop()
-	held := s.pass
+	held, watcher := s.pass, s.watcher
 	go func() {
 		s.conn.viewer.Close()
+		if watcher != nil {
+			watcher.Close()
+		}
 		if held != nil {
 			held.Release()
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/auth"
 	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/feed"
 	"github.com/lastword-gateway/lastword/internal/frame"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/session"
@@ -28,6 +29,10 @@ func (s *socket) handle(data []byte, unreadable error) (more bool) {
 		s.refuse(request, "", problem.New(problem.BadFrame, "%v", unreadable))
 	case request.Err() != nil:
 		s.refuse(request, "", request.Err())
+	case request.Type == "watch" || request.Type == "unwatch":
+		if err := s.changeWatch(request, held); err != nil {
+			s.refuse(request, "", err)
+		}
 	default:
 		handle, known := frameHandlers[request.Type]
 		if !known {
@@ -103,6 +108,7 @@ func (s *socket) authenticate(request *frame.Request) {
 	s.conn.subject.Store(&identity.Subject)
 	s.ws.SetReadLimit(g.cfg.MaxFrameBytes)
 
+	s.regrantWatch(identity)
 	uncovered := s.conn.viewer.Unsubscribe(func(id string) bool { return identity.Allow(auth.Read, id) != nil })
 	s.conn.queue.Control(frame.Ready(request.ID, identity.Subject, identity.Generation, identity.ExpiresAt, g.cfg.Heartbeat))
 	for _, id := range uncovered {
@@ -115,9 +121,12 @@ func (s *socket) authenticate(request *frame.Request) {
 }
 
 func (s *socket) subscribe(f sessionFrame) error {
-	cursor := f.Text("cursor")
+	cursor, lastTurns := f.Text("cursor"), f.Count("last_turns")
 	if err := f.Err(); err != nil {
 		return err
+	}
+	if f.Raw("last_turns") != nil && (lastTurns < 1 || lastTurns > feed.MaxLastTurns) {
+		return problem.New(problem.BadFrame, `"last_turns" must be from 1 to %d; leave it out for all of them`, feed.MaxLastTurns)
 	}
 	if err := f.identity.Allow(auth.Read, f.session); err != nil {
 		return err
@@ -125,7 +134,7 @@ func (s *socket) subscribe(f sessionFrame) error {
 	if limit := s.conn.g.cfg.MaxSubscriptions; s.conn.viewer.CountBesides(f.session) >= limit {
 		return problem.New(problem.LimitExceeded, "a socket holds at most %d subscriptions; end one, or open another socket", limit)
 	}
-	s.conn.viewer.Subscribe(f.ID, f.session, eventlog.ParseCursor(cursor))
+	s.conn.viewer.SubscribeToLast(f.ID, f.session, eventlog.ParseCursor(cursor), int(lastTurns))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/feed"
 	"github.com/lastword-gateway/lastword/internal/frame"
 	"github.com/lastword-gateway/lastword/internal/problem"
 )
@@ -39,6 +40,10 @@ type streamEnd struct {
 }
 
 func (g *Gateway) serveEventStream(c *call) error {
+	lastTurns, err := wholeNumber("last_turns", c.URL.Query().Get("last_turns"), 0)
+	if err != nil {
+		return err
+	}
 	current, _, err := g.reader.Load(c.Context(), c.session)
 	if err != nil {
 		return err
@@ -63,7 +68,7 @@ func (g *Gateway) serveEventStream(c *call) error {
 
 	// EventSource repeats the URL when it reconnects, so the header is the newer.
 	cursor := cmp.Or(c.Header.Get("Last-Event-ID"), c.URL.Query().Get("cursor"))
-	s.conn.viewer.Subscribe(nil, c.session, eventlog.ParseCursor(cursor))
+	s.conn.viewer.SubscribeToLast(nil, c.session, eventlog.ParseCursor(cursor), int(min(lastTurns, feed.MaxLastTurns)))
 	end := s.run(c)
 
 	s.conn.viewer.Close()

@@ -22,6 +22,10 @@ func (g *Gateway) mintToken(c *call) error {
 		return err
 	}
 	grant := auth.Grant{Subject: request.Name("sub"), Sessions: request.Texts("sessions"), Scope: request.Text("scope"), TTL: g.cfg.TokenTTL}
+	if request.Raw("sessions") != nil {
+		// An empty list asks for nothing, not for the template's grant.
+		grant.Sessions = append([]string{}, grant.Sessions...)
+	}
 	if request.Raw("ttl_ms") != nil {
 		grant.TTL = millis(request.Count("ttl_ms"))
 	}

@@ -1,15 +1,12 @@
 package dispatch
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +14,6 @@ import (
 	"github.com/lastword-gateway/lastword/internal/heal"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/session"
-	"github.com/lastword-gateway/lastword/internal/webhook"
 	"github.com/lastword-gateway/lastword/internal/writer"
 )
 
@@ -36,7 +32,15 @@ type call struct {
 	nudge chan struct{}
 	// turnOver is set once the stream has ended its own turn, and needs no lease.
 	turnOver atomic.Bool
+
+	carried *Carried
+	// refusal is a route's, kept from its viewer until the turn has failed, so that
+	// a retry finds the session free.
+	refusal  *RouteAnswer
+	answered bool
 }
+
+func (c *call) relays() bool { return c.carried.Translator != nil }
 
 // verdict is why a call was cut short. As a context's cause it reaches whatever was
 // blocked.
@@ -63,6 +67,7 @@ func (c *call) run() {
 		c.Logger.Warn("a dispatch failed", "session", c.delivery.Session, "kind", c.delivery.Kind, "cause", result.Cause)
 	}
 	_ = c.report(c.ctx, result) // If the store stays down, the lease lapses in its place.
+	c.answerViewer(c.refusal)
 }
 
 func (c *call) report(ctx context.Context, result session.Result) error {
@@ -118,22 +123,17 @@ func lostLease(err error) bool {
 }
 
 func (c *call) exchange(ctx context.Context, cut context.CancelCauseFunc) verdict {
-	request, err := c.newRequest(ctx)
-	if err != nil {
-		return judge(session.Rejected, "the request could not be made")
+	if c.relays() {
+		return c.relay(ctx, cut)
 	}
-	noHeaders := time.AfterFunc(c.HeaderTimeout, func() {
-		cut(judge(session.Unreachable, "the agent did not answer within %v", c.HeaderTimeout))
-	})
-	response, err := c.client.Do(request)
-	noHeaders.Stop()
+	response, err := c.send(ctx, cut, session.Unreachable)
 	if err != nil {
 		return c.explain(ctx, err, session.Unreachable, "the agent could not be reached")
 	}
 	defer response.Body.Close()
 
 	status := response.StatusCode
-	answered := strings.TrimSpace(fmt.Sprintf("%d %s", status, http.StatusText(status)))
+	answered := describeStatus(status)
 	switch {
 	case status == http.StatusAccepted || (status/100 == 2 && !c.delivery.RunsTurn()):
 		return judge(session.Accepted, "")
@@ -147,26 +147,6 @@ func (c *call) exchange(ctx context.Context, cut context.CancelCauseFunc) verdic
 		return judge(session.Rejected, "it answered %s, and redirects are not followed", answered)
 	}
 	return judge(session.Rejected, "it answered %s", answered)
-}
-
-func (c *call) newRequest(ctx context.Context) (*http.Request, error) {
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(c.delivery); err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, &body)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Accept", "application/x-ndjson, text/event-stream")
-	// A compressing middleware would hold the stream back.
-	request.Header.Set("Accept-Encoding", "identity")
-	request.Header.Set("User-Agent", "lastword")
-	webhook.Sign(request.Header, c.Secrets, c.delivery.ID, time.Now(), body.Bytes())
-	return request, nil
 }
 
 // explain turns a failed request or read into a verdict. The error itself names

@@ -19,9 +19,10 @@ import (
 
 // Options configure a dispatcher.
 type Options struct {
-	// URL is empty when there is no backend.
-	URL     string
-	Secrets []webhook.Secret
+	Agents Agents
+	// WebhookURL is empty when the app wants no webhook.
+	WebhookURL string
+	Secrets    []webhook.Secret
 	// Transport is nil for the network.
 	Transport http.RoundTripper
 	Limits    event.Limits
@@ -71,7 +72,10 @@ func New(opts Options) *Dispatcher {
 }
 
 // Serves implements session.Backend.
-func (d *Dispatcher) Serves(string) bool { return d.URL != "" }
+func (d *Dispatcher) Serves(session string) bool {
+	agent := d.Agents.For(session)
+	return agent.URL != "" && !agent.IsRoute()
+}
 
 // Accepting implements session.Backend.
 func (d *Dispatcher) Accepting() bool { return !d.draining.Load() }
@@ -84,10 +88,11 @@ func (d *Dispatcher) Patience() time.Duration { return d.HeaderTimeout }
 func (d *Dispatcher) Start(w *writer.Writer, delivery session.Delivery) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	c := &call{Dispatcher: d, writer: w, delivery: delivery, carried: carriedBy(delivery), nudge: make(chan struct{}, 1)}
 	if d.closed {
+		c.answerViewer(nil)
 		return
 	}
-	c := &call{Dispatcher: d, writer: w, delivery: delivery, nudge: make(chan struct{}, 1)}
 	if delivery.RunsTurn() {
 		if d.turns[delivery.Session] == nil {
 			d.turns[delivery.Session] = map[*call]struct{}{}

@@ -41,12 +41,16 @@ func (c *call) record(ctx context.Context, cut context.CancelCauseFunc, response
 	r := &recorder{call: c, next: session.Publication{Key: "dispatch " + strconv.FormatInt(c.delivery.Fence, 10), Fence: c.delivery.Fence}}
 	source := &stream{
 		body: timedReader{response.Body, silence, c.IdleTimeout}, maxBytes: c.Limits.MaxBytes,
-		sse:      strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream"),
+		sse:      c.relays() || strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream"),
 		caughtUp: func() error { return r.flush(ctx) },
+	}
+	takeAll := r.takeAll
+	if c.relays() {
+		takeAll = r.takeChunks
 	}
 	err := c.report(ctx, session.Result{Outcome: session.Streaming})
 	if err == nil {
-		err = r.takeAll(ctx, source)
+		err = takeAll(ctx, source)
 		// What came before a fault is the turn's all the same.
 		if flushErr := r.flush(ctx); flushErr != nil {
 			err = flushErr
@@ -143,6 +147,9 @@ func (r *recorder) flush(ctx context.Context) error {
 	r.next.Events, r.next.Offset = nil, publication.Offset+int64(len(publication.Events))
 	var refusal error
 	err := r.write(ctx, publication.Size(), func(tx *session.Tx) error {
+		if r.relays() {
+			tx.Note(r.delivery, r.carried.Translator.Facts())
+		}
 		_, refusal = tx.PublishLines(publication)
 		return nil
 	})

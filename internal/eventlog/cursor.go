@@ -69,3 +69,11 @@ func ParseCursor(text string) Cursor {
 func (c Cursor) Agrees(other Cursor) bool {
 	return c.Epoch == other.Epoch && c.Seq == other.Seq && (c.Mark == other.Mark || c.Mark == 0 || other.Mark == 0)
 }
+
+// After returns the cursor that follows a seq of the same history, with no mark.
+func (c Cursor) After(seq uint64) Cursor {
+	if seq == 0 {
+		return Cursor{}
+	}
+	return Cursor{Epoch: c.Epoch, Seq: seq}
+}

@@ -40,6 +40,8 @@ type subscription struct {
 	// cursor belongs to the feed while live, and otherwise, like the rest, to the
 	// viewer's catch-up goroutine.
 	cursor eventlog.Cursor
+	// lastTurns, if not 0, is how far back a replay from the start begins.
+	lastTurns int
 	// greeting is the subscribed frame that is still to be sent, if any.
 	greeting *greeting
 	// goal is where the replay in progress ends with synced, if one is.
@@ -136,6 +138,11 @@ func (s *subscription) finishReading(atHead bool) {
 // read renders what follows the cursor, and returns the head that it saw.
 func (s *subscription) read(ctx context.Context) (frames []renderedFrame, head eventlog.Cursor, err error) {
 	f := s.feed
+	if s.lastTurns > 0 && s.greeting != nil && s.cursor == (eventlog.Cursor{}) {
+		if s.cursor, err = f.startOfLastTurns(ctx, s.lastTurns); err != nil {
+			return nil, head, err
+		}
+	}
 	page, err := eventlog.Read(ctx, f.hub.store, f.session, s.cursor.Seq, max(minReadBytes, f.hub.frameBytes/2))
 	if err != nil {
 		return nil, head, err

@@ -48,12 +48,18 @@ func (h *Hub) NewViewer(queue *outbound.Queue, onFailure func()) *Viewer {
 // Subscribe starts or restarts a subscription after the cursor. It does not wait
 // for the store: while that is down, the answer is put off.
 func (v *Viewer) Subscribe(id frame.ID, session string, cursor eventlog.Cursor) {
+	v.SubscribeToLast(id, session, cursor, 0)
+}
+
+// SubscribeToLast is Subscribe, except that a replay from the start, or after a reset,
+// has only the last turns. 0 is all of them.
+func (v *Viewer) SubscribeToLast(id frame.ID, session string, cursor eventlog.Cursor, turns int) {
 	v.changing.Lock()
 	defer v.changing.Unlock()
 	if v.closed {
 		return
 	}
-	s := &subscription{viewer: v, cursor: cursor, greeting: &greeting{id: id}}
+	s := &subscription{viewer: v, cursor: cursor, lastTurns: turns, greeting: &greeting{id: id}}
 	v.hub.join(s, session)
 	v.end(func(old *subscription) bool { return old.feed.session == session })
 	v.subscriptions = append(v.subscriptions, s)

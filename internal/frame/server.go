@@ -61,6 +61,11 @@ func OK(id ID, session string, result any) []byte {
 	return with(fmt.Appendf(start("ok", id), `,"session":%q`, session), result)
 }
 
+// Watching answers a watch or an unwatch.
+func Watching(id ID, prefix string) []byte {
+	return fmt.Appendf(start("ok", id), `,"prefix":%q}`, prefix)
+}
+
 // Error answers a request, or ends a subscription. session may be empty.
 func Error(id ID, session string, refusal *problem.Error) []byte {
 	members := refusal.Members()

@@ -29,6 +29,7 @@ const (
 	AlreadyResolved  Code = "already_resolved"
 	Fenced           Code = "fenced"
 	LeaseHeld        Code = "lease_held"
+	TurnInProgress   Code = "turn_in_progress"
 	Gone             Code = "gone"
 	TooLarge         Code = "too_large"
 	KeyReused        Code = "key_reused"
@@ -53,6 +54,7 @@ var statuses = map[Code]int{
 	AlreadyResolved:  http.StatusConflict,
 	Fenced:           http.StatusConflict,
 	LeaseHeld:        http.StatusConflict,
+	TurnInProgress:   http.StatusConflict,
 	Gone:             http.StatusGone,
 	TooLarge:         http.StatusRequestEntityTooLarge,
 	KeyReused:        http.StatusUnprocessableEntity,

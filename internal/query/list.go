@@ -112,6 +112,14 @@ func (f Filter) ranges() (ranges []idRange) {
 	return ranges
 }
 
+// Prefixes returns what the selected ids start with. It is nil if there can be none.
+func (f Filter) Prefixes() (prefixes []string) {
+	for _, ids := range f.ranges() {
+		prefixes = append(prefixes, ids.prefix)
+	}
+	return prefixes
+}
+
 func newestFirst(a, b store.Listed) int {
 	return cmp.Or(b.Active.Compare(a.Active), cmp.Compare(b.Session, a.Session))
 }

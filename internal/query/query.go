@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
 	"github.com/lastword-gateway/lastword/internal/problem"
@@ -79,43 +78,6 @@ func (r Reader) Body(ctx context.Context, id, name string) (*eventlog.BodyReader
 		return nil, err
 	}
 	return nil, problem.New(problem.Gone, "retention has removed the body of event %d", bodyID.Seq)
-}
-
-// History returns the JSON of a page of up to limit retained events after a seq,
-// unmerged.
-func (r Reader) History(ctx context.Context, id string, after uint64, limit int) (json.RawMessage, error) {
-	out := []byte(`{"events":[`)
-	count := 0
-	full := func() bool { return count == limit || len(out) >= maxHistoryBytes }
-	var head eventlog.Cursor
-	for first := true; first || (after < head.Seq && !full()); first = false {
-		page, err := r.page(ctx, id, after)
-		if err != nil {
-			return nil, err
-		}
-		if !first && page.Head.Epoch != head.Epoch {
-			break // Erased and begun again since the last read.
-		}
-		head = page.Head.Cursor
-		for !full() {
-			entry, ok := page.Next()
-			if !ok {
-				after = max(after, page.Through)
-				break
-			}
-			if count++; count > 1 {
-				out = append(out, ',')
-			}
-			out, after = entry.AppendEvent(out), entry.Seq
-		}
-		if err := page.Err(); err != nil {
-			return nil, err
-		}
-	}
-	if after >= head.Seq {
-		return fmt.Appendf(out, `],"head":%d,"next":null}`, head.Seq), nil
-	}
-	return fmt.Appendf(out, `],"head":%d,"next":%d}`, head.Seq, after), nil
 }
 
 func (r Reader) page(ctx context.Context, id string, after uint64) (*eventlog.Page, error) {

@@ -38,6 +38,10 @@ func (tx *Tx) openApproval(id string) int {
 // requestApproval drops a request whose id has been asked before.
 func (tx *Tx) requestApproval(e event.Event) (dropped int, err error) {
 	asked := approval{ID: e.Fields.Text("approval_id"), Seq: tx.Head.Seq + 1}
+	if tx.state.Dispatch.Relayed {
+		// A route's chunks all reach its client, so one that reuses an id asks anew.
+		tx.forgetApproval(asked.ID)
+	}
 	if tx.openApproval(asked.ID) >= 0 || tx.record(verdictRecord(asked.ID)) != nil {
 		return 1, nil
 	}
@@ -55,6 +59,12 @@ func (tx *Tx) requestApproval(e event.Event) (dropped int, err error) {
 	return 0, nil
 }
 
+func (tx *Tx) forgetApproval(id string) {
+	tx.edit().Approvals = slices.DeleteFunc(tx.edit().Approvals, func(a approval) bool { return a.ID == id })
+	tx.setRecord(verdictRecord(id), nil)
+	tx.setRecord(decisionRecord(id), nil)
+}
+
 // Approve answers an approval. Only the first answer counts.
 func (tx *Tx) Approve(origin Origin, approvalID string, approved bool) (Answer, error) {
 	if err := tx.CheckExists(); err != nil {
@@ -70,23 +80,28 @@ func (tx *Tx) Approve(origin Origin, approvalID string, approved bool) (Answer, 
 		if json.Unmarshal(tx.record(verdictRecord(approvalID)), &earlier) != nil {
 			return 0, problem.New(problem.NotFound, "session %s has not asked for that approval", tx.ID)
 		}
-		refusal := problem.New(problem.AlreadyResolved, "the approval has been resolved already").With("approved", earlier.Approved)
-		if earlier.Reason != "" {
-			return 0, refusal.With("reason", earlier.Reason)
-		}
-		return 0, refusal.With("subject", earlier.Subject)
+		return 0, earlier.refusal()
 	})
 }
 
+func (v verdict) refusal() error {
+	refusal := problem.New(problem.AlreadyResolved, "the approval has been resolved already").With("approved", v.Approved)
+	if v.Reason != "" {
+		return refusal.With("reason", v.Reason)
+	}
+	return refusal.With("subject", v.Subject)
+}
+
 // resolve closes an open approval, and returns the event that says so.
-func (tx *Tx) resolve(at int, v verdict, requestID string) []byte {
+func (tx *Tx) resolve(at int, v verdict, requestID string, details ...rawjson.Member) []byte {
 	s := tx.edit()
 	asked := s.Approvals[at]
 	s.Approvals = slices.Delete(s.Approvals, at, at+1)
 	tx.setRecord(verdictRecord(asked.ID), rawjson.Encode(v))
-	return tx.logWhole(event.New(event.ApprovalResolved,
+	return tx.logWhole(event.New(event.ApprovalResolved, append([]rawjson.Member{
 		event.Text("approval_id", asked.ID), event.Value("approved", v.Approved), event.Text("turn_id", asked.TurnID),
-		event.Text("request_id", requestID), event.Text("subject", v.Subject), event.Text("reason", v.Reason)))
+		event.Text("request_id", requestID), event.Text("subject", v.Subject), event.Text("reason", v.Reason),
+	}, details...)...))
 }
 
 func (tx *Tx) expireApprovals() {

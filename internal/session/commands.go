@@ -18,10 +18,33 @@ const maxInbox = 100
 // Origin is who gave a command, and the id that makes its retry harmless.
 type Origin struct {
 	Subject, RequestID string
+	// Carried is never stored. A delivery that the command causes at once takes it along.
+	Carried any
 }
 
 func (o Origin) fields() []rawjson.Member {
 	return []rawjson.Member{event.Text("request_id", o.RequestID), event.Text("subject", o.Subject)}
+}
+
+func (o Origin) stamp(e event.Event) event.Event {
+	e.Fields = slices.Concat(e.Fields, o.fields())
+	return e
+}
+
+func (tx *Tx) carry(origin Origin) {
+	if origin.Carried != nil {
+		tx.carriers = append(tx.carriers, origin)
+	}
+}
+
+// carriedFor returns what the command that logged an event has carried.
+func (tx *Tx) carriedFor(logged []byte) any {
+	for _, origin := range tx.carriers {
+		if fields := rawjson.Members(logged); fields.Text("request_id") == origin.RequestID && fields.Text("subject") == origin.Subject {
+			return origin.Carried
+		}
+	}
+	return nil
 }
 
 // Answer is what a command did.
@@ -49,6 +72,7 @@ func (tx *Tx) once(kind string, origin Origin, content []byte, run func() (uint6
 		}
 		return Answer{Seq: earlier.Seq, Duplicate: true}, nil
 	}
+	tx.carry(origin)
 	seq, err := run()
 	tx.setRecord(name, rawjson.Encode(commandRecord{Digest: digest, Seq: seq}))
 	return Answer{Seq: seq}, err
@@ -73,24 +97,25 @@ func (tx *Tx) Send(origin Origin, content event.Event) (Answer, error) {
 	if err := tx.CheckOpen(); err != nil {
 		return Answer{}, err
 	}
-	return tx.once("send", origin, content.Fields.Bytes(), func() (uint64, error) {
-		if len(tx.state.Inbox) >= maxInbox {
-			if tx.dispatches() {
-				return 0, problem.New(problem.LimitExceeded, "%d messages are waiting for the agent already; wait for its answers", maxInbox)
-			}
-			// An agent that subscribes need not name the messages that it answers.
-			tx.dropMessage(0)
+	return tx.once("send", origin, content.Fields.Bytes(), func() (uint64, error) { return tx.queueMessage(origin, content) })
+}
+
+func (tx *Tx) queueMessage(origin Origin, content event.Event) (seq uint64, err error) {
+	if len(tx.state.Inbox) >= maxInbox {
+		if tx.dispatches() {
+			return 0, problem.New(problem.LimitExceeded, "%d messages are waiting for the agent already; wait for its answers", maxInbox)
 		}
-		tx.heedUser()
-		content.Fields = slices.Concat(content.Fields, origin.fields())
-		logged := tx.logWhole(content)
-		waiting := message{RequestID: origin.RequestID, Seq: tx.Head.Seq}
-		tx.edit().Inbox = append(tx.edit().Inbox, waiting)
-		if tx.hasBackend() {
-			tx.setRecord(waiting.record(), logged)
-		}
-		return waiting.Seq, nil
-	})
+		// An agent that subscribes need not name the messages that it answers.
+		tx.dropMessage(0)
+	}
+	tx.heedUser()
+	logged := tx.logWhole(origin.stamp(content))
+	waiting := message{RequestID: origin.RequestID, Seq: tx.Head.Seq}
+	tx.edit().Inbox = append(tx.edit().Inbox, waiting)
+	if tx.hasBackend() {
+		tx.setRecord(waiting.record(), logged)
+	}
+	return waiting.Seq, nil
 }
 
 // answerMessage takes the message that a new turn names out of the inbox. It may

@@ -75,6 +75,9 @@ func (tx *Tx) nextDeadline() int64 {
 	for _, waiting := range s.Outbox {
 		due = earliest(due, waiting.Due)
 	}
+	for _, waiting := range s.Webhooks {
+		due = earliest(due, waiting.Due)
+	}
 	if tx.messageIsReady() {
 		// Settle has left it to another node.
 		due = earliest(due, tx.now)

@@ -12,7 +12,8 @@ import (
 
 // Backend tells the rules about the agent URL.
 type Backend interface {
-	// Serves reports whether a session has a backend to dispatch to.
+	// Serves reports whether a session has a backend that takes its commands. An app's
+	// route does not: it is called only for an Ask.
 	Serves(session string) bool
 	// Accepting is false while this node drains. Deliveries are then left to another.
 	Accepting() bool
@@ -23,12 +24,14 @@ type Backend interface {
 // Kind is what a delivery asks of the backend.
 type Kind string
 
-// The kinds. The first two run an attempt of a turn; the others are signals.
+// The kinds. The first two run an attempt of a turn, the next two are signals, and the
+// last goes to the app's webhook.
 const (
 	KindMessage      Kind = "message"
 	KindContinuation Kind = "continuation"
 	KindCancel       Kind = "cancel"
 	KindApproval     Kind = "approval"
+	KindTurnEnded    Kind = "turn.ended"
 )
 
 // Delivery is one call of the backend. Its JSON form is the request's body.
@@ -45,6 +48,12 @@ type Delivery struct {
 	// Message is the user.message that a continuation's turn answers, which the
 	// backend may never have seen.
 	Message json.RawMessage `json:"message,omitempty"`
+
+	// Carried is that of the command which caused the delivery, if in the same commit.
+	Carried any `json:"-"`
+	// Subject and Facts are set for an Ask that is relayed.
+	Subject string `json:"-"`
+	Facts   Facts  `json:"-"`
 }
 
 // RunsTurn reports whether the gateway holds the lease for the delivery.
@@ -57,6 +66,8 @@ type dispatch struct {
 	// Event is a continuation's JSON. A message's is in promptRecord.
 	Event string `json:"event,omitempty"`
 	Heals bool   `json:"heals,omitempty"`
+	// Relayed is an Ask's, whose request is only in the memory of the node that took it.
+	Relayed bool `json:"relayed,omitempty"`
 	// Sends counts the nodes that have taken it on.
 	Sends int `json:"sends"`
 }
@@ -103,6 +114,9 @@ func (tx *Tx) messageIsReady() bool {
 
 // Settle ends every Tx. It takes on, for this node, the deliveries that are ready.
 func (tx *Tx) Settle() {
+	if len(tx.state.Webhooks) > 0 && tx.rules.Backend.Accepting() {
+		tx.sendWebhooks()
+	}
 	if (len(tx.state.Inbox) == 0 && len(tx.state.Outbox) == 0) || !tx.hasBackend() || !tx.rules.Backend.Accepting() {
 		return
 	}
@@ -138,6 +152,7 @@ func (tx *Tx) deliver(d dispatch) {
 		Kind: d.Kind, Session: tx.ID, TurnID: turn.ID, Attempt: turn.Attempt, Fence: tx.state.Lease.Fence,
 		Event: tx.record(promptRecord),
 	}
+	delivery.Carried = tx.carriedFor(delivery.Event)
 	if d.Kind == KindContinuation {
 		delivery.Hidden, delivery.Event, delivery.Message = true, json.RawMessage(d.Event), delivery.Event
 	}
@@ -147,10 +162,15 @@ func (tx *Tx) deliver(d dispatch) {
 // replaceDeadCaller handles a lease that lapsed while a node held the request. If
 // nothing came of that call it is made again; otherwise the attempt is broken.
 func (tx *Tx) replaceDeadCaller() {
+	const cause = "the gateway node that was talking to the agent stopped"
 	d := tx.state.Dispatch
+	if d.Relayed {
+		tx.failRelay(Broken, cause)
+		return
+	}
 	if d.Phase == unanswered && d.Sends < maxSends && tx.pulse.textFrom == 0 && tx.hasBackend() {
 		tx.deliver(d)
 		return
 	}
-	tx.retry("the gateway node that was talking to the agent stopped", -1)
+	tx.retry(cause, -1)
 }

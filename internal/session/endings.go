@@ -34,7 +34,7 @@ func (tx *Tx) endTurn(ending event.Event) bool {
 	open := tx.OpenTurn()
 	stray := open != nil && open.ID != id
 	if !stray {
-		tx.closeTurnAffairs()
+		tx.closeTurnAffairs(ending.Type())
 	}
 	tx.log(ending)
 	turn.ID, turn.Status, turn.FinishedAt, turn.EndSeq = id, endingStatus[ending.Type()], tx.now, tx.Head.Seq
@@ -44,13 +44,17 @@ func (tx *Tx) endTurn(ending event.Event) bool {
 	} else {
 		tx.saveTurn(turn)
 	}
+	tx.announceEnding(turn)
 	return true
 }
 
 // closeTurnAffairs logs what must precede an ending, and drops what waited on the turn.
-func (tx *Tx) closeTurnAffairs() {
+func (tx *Tx) closeTurnAffairs(ending event.Type) {
 	tx.logOutcomes(tx.edit().Ledger.EndTurn(jobRecords{tx}))
-	tx.declineApprovals("turn_ended")
+	// A route ends its stream to ask, and gets the answer in a new request.
+	if !tx.state.Dispatch.Relayed || ending != event.TurnCompleted {
+		tx.declineApprovals("turn_ended")
+	}
 	tx.dropContinuation()
 	s := tx.edit()
 	s.CancelBy, s.Spent.Retries = 0, 0

@@ -49,12 +49,13 @@ func (tx *Tx) sendSignals() {
 		}
 		s := &tx.edit().Outbox[at]
 		if s.Tries >= maxSignalTries {
-			tx.abandonSignal(at, "agent_unreachable", "the agent did not answer")
+			tx.abandonSignal(at, reasonUnreachable, "the agent did not answer")
 			continue
 		}
 		s.Tries, s.Due = s.Tries+1, tx.after(tx.rules.Backend.Patience()+firstSignalWait)
 		tx.deliveries = append(tx.deliveries, Delivery{
 			ID: s.ID, Kind: s.Kind, Session: tx.ID, TurnID: s.TurnID, Attempt: s.Attempt, Fence: s.Fence, Event: json.RawMessage(s.Event),
+			Carried: tx.carriedFor([]byte(s.Event)),
 		})
 	}
 }
@@ -71,7 +72,7 @@ func (tx *Tx) reportSignal(d Delivery, result Result) {
 	case result.Outcome == Rejected:
 		tx.abandonSignal(at, string(Rejected), result.Cause)
 	case tries >= maxSignalTries:
-		tx.abandonSignal(at, "agent_unreachable", result.Cause)
+		tx.abandonSignal(at, reasonUnreachable, result.Cause)
 	default:
 		s.Outbox[at].Due = tx.after(firstSignalWait << (tries - 1))
 	}

@@ -29,20 +29,30 @@ const (
 	// Unreachable is no answer, or a status that asks for another try.
 	Unreachable Outcome = "unreachable"
 	// Broken is a stream that was cut or fell silent.
-	Broken   Outcome = "broken"
-	Rejected Outcome = "agent_rejected"
-	Garbled  Outcome = "agent_bad_stream"
-	Endless  Outcome = "agent_stream_too_long"
+	Broken Outcome = "broken"
+	// RouteFailed is a route's own error, after which its tools may have run.
+	RouteFailed Outcome = "agent_error"
+	Rejected    Outcome = "agent_rejected"
+	Garbled     Outcome = "agent_bad_stream"
+	Endless     Outcome = "agent_stream_too_long"
 )
 
 // Report applies a delivery's result. One that comes after its attempt has ended
 // changes nothing, so reporting twice is harmless.
 func (tx *Tx) Report(d Delivery, result Result) {
+	if d.Kind == KindTurnEnded {
+		tx.reportWebhook(d, result)
+		return
+	}
 	if !d.RunsTurn() {
 		tx.reportSignal(d, result)
 		return
 	}
 	if !tx.Runs(d) {
+		return
+	}
+	if tx.state.Dispatch.Relayed && result.Outcome != Streaming {
+		tx.failRelay(result.Outcome, result.Cause)
 		return
 	}
 	switch result.Outcome {

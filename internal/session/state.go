@@ -69,6 +69,10 @@ type state struct {
 	// Dispatch is the call of the backend for which the gateway holds the lease.
 	Dispatch dispatch `json:"dispatch,omitzero"`
 	Outbox   []signal `json:"outbox,omitempty"`
+	// Webhooks are the endings that the app has not yet acknowledged.
+	Webhooks []signal `json:"webhooks,omitempty"`
+	// Reply is that of the latest Ask. Its slices are replaced, never changed.
+	Reply Reply `json:"reply,omitzero"`
 }
 
 func (s *state) clone() *state {
@@ -76,6 +80,7 @@ func (s *state) clone() *state {
 	clone.Turn = clonePointer(s.Turn)
 	clone.Ledger = s.Ledger.Clone()
 	clone.Approvals, clone.Inbox, clone.Outbox = slices.Clone(s.Approvals), slices.Clone(s.Inbox), slices.Clone(s.Outbox)
+	clone.Webhooks = slices.Clone(s.Webhooks)
 	return &clone
 }
 

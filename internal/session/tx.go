@@ -20,6 +20,8 @@ type Rules struct {
 	Healing                                 heal.Policy
 	// Backend says whether a session's commands can be dispatched. Nil means never.
 	Backend Backend
+	// Webhook asks for a delivery at each turn's ending, and needs a Backend.
+	Webhook bool
 }
 
 // Tx gathers the changes of one commit. It changes nothing outside itself, so it
@@ -52,6 +54,8 @@ type progress struct {
 	undo []recordWrite
 
 	deliveries []Delivery
+	// carriers are the commands of this commit that have something Carried.
+	carriers []Origin
 	// interrupts is true if a call of the backend in progress is no longer wanted.
 	interrupts bool
 	ticked     bool
@@ -155,6 +159,9 @@ func (tx *Tx) Prepare(commit *store.Commit, read eventlog.ReadFunc) (Session, er
 	if tx.state != tx.base.state || tx.ticked {
 		commit.Due = tx.arm()
 	}
+	if status := tx.Status(); status != tx.base.Status() {
+		commit.Notices = append(commit.Notices, StatusChange{Session: tx.ID, Status: status, UpdatedAt: tx.pulse.updatedAt}.notice())
+	}
 	if tx.interrupts {
 		commit.Notices = append(commit.Notices, tx.interruption())
 	}
@@ -171,8 +178,9 @@ func (tx *Tx) Prepare(commit *store.Commit, read eventlog.ReadFunc) (Session, er
 
 // PrepareErase fills in a commit that removes the session and resets its viewers.
 // With seal, a marker stays that refuses the id until it expires.
-func (s *Session) PrepareErase(commit *store.Commit, seal bool) {
-	commit.Erase, commit.Notices = true, []store.Notice{{Topic: s.ID}}
+func (s *Session) PrepareErase(commit *store.Commit, seal bool, at time.Time) {
+	gone := StatusChange{Session: s.ID, Status: Idle, UpdatedAt: at.UnixMilli(), Deleted: true}
+	commit.Erase, commit.Notices = true, []store.Notice{{Topic: s.ID}, gone.notice()}
 	if s.state.Dispatch.active() {
 		commit.Notices = append(commit.Notices, s.interruption())
 	}

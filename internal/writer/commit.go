@@ -162,7 +162,7 @@ func (a *attempt) erase(ctx context.Context, seal bool) error {
 		return nil
 	}
 	commit := a.newCommit()
-	s.PrepareErase(commit, seal)
+	s.PrepareErase(commit, seal, a.store.Now())
 	a.line.loaded, a.refusals[0] = nil, nil
 	_, err := a.store.Commit(ctx, commit)
 	return storeError(err)

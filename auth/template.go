@@ -1,0 +1,89 @@
+package auth
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lastword-gateway/lastword/internal/sessionid"
+)
+
+// grantTemplate builds a token's session prefix from its claims. Each part between
+// colons has at most one claim, and no value keeps a colon, so two different sets of
+// claims never give the same prefix, nor one that starts the other.
+type grantTemplate []templatePart
+
+type templatePart struct{ before, claim, after string }
+
+var templatePartPattern = regexp.MustCompile(`^([\w.@-]*)(?:\{([^{}]+)\}([\w.@-]*))?:`)
+
+func parseGrantTemplate(text string) (template grantTemplate, err error) {
+	for rest := text; text != "" && rest != "*"; {
+		match := templatePartPattern.FindStringSubmatch(rest)
+		if match == nil {
+			return nil, errors.New(`LASTWORD_GRANT_TEMPLATE must look like {org_id}:{sub}:*, with a colon after each claim and ":*" at the end`)
+		}
+		template, rest = append(template, templatePart{match[1], strings.TrimSpace(match[2]), match[3]}), rest[len(match[0]):]
+	}
+	if text != "" && !slices.ContainsFunc(template, func(p templatePart) bool { return p.claim != "" }) {
+		return nil, errors.New("LASTWORD_GRANT_TEMPLATE names no claim, so all users would share their sessions; try {sub}:*")
+	}
+	return template, nil
+}
+
+// grant returns the "sessions" that a token with these claims gets.
+func (t grantTemplate) grant(payload map[string]any) ([]string, error) {
+	var prefix strings.Builder
+	for _, part := range t {
+		value, _ := lookUp(payload, part.claim).(string)
+		// JSON decoding turns every lone surrogate into U+FFFD, which would make them one user.
+		if part.claim != "" && (value == "" || strings.ContainsRune(value, '\uFFFD')) {
+			return nil, fmt.Errorf("the grant template needs the claim %q as text that is not empty", part.claim)
+		}
+		prefix.WriteString(part.before + escapeClaim(value) + part.after + ":")
+	}
+	if sessionid.Check(prefix.String()) != nil {
+		return nil, errors.New("its claims make the grant template's prefix longer than a session id")
+	}
+	return []string{prefix.String() + "*"}, nil
+}
+
+// lookUp finds a claim by its whole name, or else by a path such as "org.id".
+func lookUp(claims map[string]any, name string) any {
+	if value, ok := claims[name]; ok {
+		return value
+	}
+	outer, inner, _ := strings.Cut(name, ".")
+	if nested, ok := claims[outer].(map[string]any); ok {
+		return lookUp(nested, inner)
+	}
+	return nil
+}
+
+// escapeClaim writes a byte that an id cannot hold as "@@" and two hex digits. An "@"
+// stays only before a plain byte, which keeps the escaping reversible and email
+// addresses readable.
+func escapeClaim(value string) string {
+	plain := func(at int) bool {
+		return at < len(value) && value[at] != ':' && value[at] != '@' && sessionid.CheckPrefix(value[at:at+1]) == nil
+	}
+	var escaped []byte
+	for at := range len(value) {
+		if plain(at) || (value[at] == '@' && plain(at+1)) {
+			escaped = append(escaped, value[at])
+		} else {
+			escaped = fmt.Appendf(escaped, "@@%02X", value[at])
+		}
+	}
+	return string(escaped)
+}
+
+// prefixOf returns the prefix of a grant that is exactly one, where there is a template.
+func (t grantTemplate) prefixOf(sessions []string) string {
+	if t == nil || len(sessions) != 1 || !strings.HasSuffix(sessions[0], "*") {
+		return ""
+	}
+	return strings.TrimSuffix(sessions[0], "*")
+}

@@ -1,0 +1,4 @@
+package agui
+
+// Name is the format in the settings.
+const Name = "ag-ui"

@@ -1,0 +1,4 @@
+package aisdk
+
+// Name is the format in the settings.
+const Name = "ai-sdk"
