@@ -33,7 +33,7 @@ type Report struct {
 	Violations []Violation
 
 	// Events, Jobs and the turns are those of the final logs. Unseen events left
-	// retention, and are in no viewer's last view.
+	// retention, and no viewer is known to have seen them.
 	Events, Unseen, Jobs, LostJobs, LeasedTurns, DispatchedTurns int
 	// Endings counts turns by their ending and its reason.
 	Endings map[string]int
@@ -97,7 +97,10 @@ func (a *audit) run() []Span {
 		discarded = append(discarded, views[:last]...)
 	}
 	for _, v := range discarded {
-		a.checkDiscardedView(v)
+		a.learnFromDiscardedView(v)
+	}
+	for _, v := range discarded {
+		a.checkForSplice(v)
 	}
 	a.history.index(blameLog)
 	a.checkAcks(told, blameLog)

@@ -87,8 +87,8 @@ func (d *draft) check() *Report {
 	for _, e := range d.log {
 		s.Log = append(s.Log, json.RawMessage(e))
 	}
-	for _, f := range d.frames {
-		s.Viewers[0].Frames = append(s.Viewers[0].Frames, Frame{Span: Span{1, 1000}, Data: json.RawMessage(f)})
+	for i, f := range d.frames {
+		s.Viewers[0].Frames = append(s.Viewers[0].Frames, Frame{Span: Span{1, int64(100 * (i + 1))}, Data: json.RawMessage(f)})
 	}
 	return Check(&Record{
 		RetainBytes: d.retain, Failovers: d.failovers, Sessions: []*Session{s},
@@ -175,12 +175,16 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 		"no ending":     {EveryTurnEnds, "has no ending", func(d *draft) { d.log[6] = logged(7, `"type":"notice"`) }},
 
 		"a reset with no cause": {Stored, "no failover can have", func(d *draft) { d.sends(1, 2).then(reset, events(d.log...), synced(7, "")) }},
+		"a reset long after a failover": {Stored, "no failover can have", func(d *draft) {
+			d.failovers = []Span{{320, 380}}
+			d.sends(1, 2, 3, 4, 5).then(reset, events(d.log...), synced(7, ""))
+		}},
 		"a splice": {Stored, "there was no reset", func(d *draft) {
 			d.failovers = []Span{{320, 380}}
 			d.sends(1, 2, 3).then(events(delta(4, "a.9"))).sends(5, 6, 7)
 		}},
 		"a splice that a later reset hides": {Stored, "spliced", func(d *draft) {
-			d.failovers = []Span{{320, 380}}
+			d.failovers = []Span{{320, 380}, {750, 780}}
 			d.sends(1, 2, 3).then(events(delta(4, "a.9"))).sends(5).then(reset, events(d.log...), synced(7, ""))
 		}},
 	} {

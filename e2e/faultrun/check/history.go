@@ -6,7 +6,7 @@ import (
 )
 
 // history is what each seq finally holds. Where retention has removed an event, the
-// first viewer whose last view has it says what it was, and the others must agree.
+// first viewer that was surely sent it says what it was, and the others must agree.
 type history struct {
 	// entries is by seq. One that nobody knows has seq 0.
 	entries []entry

@@ -14,8 +14,11 @@ type view struct {
 	shown []shown
 	// seq is the last that an event or a gap has covered.
 	seq int
-	// exposed is true once a failover may have touched one of its frames.
-	exposed bool
+	// latest is the newest time that its events bear. Later frames were made after it.
+	latest int64
+	// doubtUntil is the end of the last failover that may have touched one of its
+	// frames. An event from after that shows that the view has survived.
+	doubtUntil int64
 	// connection is the dial time of the last subscription that was confirmed.
 	connection int64
 	// owesSync is true from the start of a replay, or a gap, to the next synced.
@@ -24,6 +27,7 @@ type view struct {
 
 // shown is the events of one frame.
 type shown struct {
+	// span holds the time at which the gateway made the frame.
 	span    Span
 	entries []entry
 }
@@ -52,27 +56,30 @@ func (a *audit) follow(viewer Viewer) []*view {
 			fail(InOrderOnce, "the frame %.80s: %v", recorded.Data, err)
 			continue
 		}
-		_, exposed := a.failoverDuring(recorded.Span)
+		made := Span{max(recorded.Span.From, v.latest), recorded.Span.To}
+		failover, exposed := a.failoverDuring(made)
 		if f.Reset {
-			if a.report.Resets++; !v.exposed && !exposed {
+			if a.report.Resets++; !exposed && (v.doubtUntil == 0 || v.latest > v.doubtUntil) {
 				fail(Stored, "it was reset at seq %d, and no failover can have touched what it held", v.seq)
 			}
 			v = &view{fail: fail, told: newStory(fail)}
 			views = append(views, v)
 		}
-		v.exposed = v.exposed || exposed
-		a.take(v, f, recorded.Span)
+		if f.Type == "subscribed" {
+			v.connection = recorded.Span.From
+		} else if recorded.Span.From != v.connection {
+			fail(InOrderOnce, "a frame of type %s came before subscribed", f.Type)
+		}
+		v.doubtUntil = max(v.doubtUntil, failover.To)
+		a.take(v, f, made)
 	}
 	return views
 }
 
 func (a *audit) take(v *view, f frame, span Span) {
-	if f.Type != "subscribed" && f.Type != "error" && span.From != v.connection {
-		v.fail(InOrderOnce, "a frame of type %s came before subscribed", f.Type)
-	}
 	switch f.Type {
 	case "subscribed":
-		v.connection, v.owesSync = span.From, true
+		v.owesSync = true
 	case "events":
 		entries, err := unmerge(f.Events)
 		if err != nil {
@@ -80,7 +87,9 @@ func (a *audit) take(v *view, f frame, span Span) {
 		}
 		for _, e := range entries {
 			v.advance(e.seq, e.seq)
-			v.told.hear(e)
+			if v.told.hear(e); e.event != nil {
+				v.latest = max(v.latest, e.event.TS)
+			}
 		}
 		v.shown = append(v.shown, shown{span, entries})
 		a.report.Deliveries += len(entries)
@@ -119,19 +128,33 @@ func (a *audit) checkGap(v *view, f frame, span Span) {
 	}
 }
 
-// checkLastView demands the final history, whole, and adds to what is known of it.
+// learn takes a frame's events as part of the final history.
+func (a *audit) learn(v *view, frame shown, why string) {
+	for _, e := range frame.entries {
+		if conflict := a.history.conflict(e); conflict != "" {
+			v.fail(Stored, "%s, %s", conflict, why)
+			continue
+		}
+		if e.isOwed() && !a.history.retained[e.seq] {
+			v.fail(Stored, "the owed event at seq %d was shown, and is not in the log", e.seq)
+		}
+		a.history.entries[e.seq] = e
+	}
+}
+
+// learnFromDiscardedView takes the frames that no failover can have touched.
+func (a *audit) learnFromDiscardedView(v *view) {
+	for _, frame := range v.shown {
+		if _, exposed := a.failoverDuring(frame.span); !exposed {
+			a.learn(v, frame, "outside any failover")
+		}
+	}
+}
+
+// checkLastView demands the final history, whole.
 func (a *audit) checkLastView(v *view) {
 	for _, frame := range v.shown {
-		for _, e := range frame.entries {
-			if conflict := a.history.conflict(e); conflict != "" {
-				v.fail(Stored, "%s, and there was no reset", conflict)
-				continue
-			}
-			if e.isOwed() && !a.history.retained[e.seq] {
-				v.fail(Stored, "the owed event at seq %d was shown, and is not in the log", e.seq)
-			}
-			a.history.entries[e.seq] = e
-		}
+		a.learn(v, frame, "and there was no reset")
 	}
 	if v.seq < a.session.Head {
 		v.fail(InOrderOnce, "it was left at seq %d of %d", v.seq, a.session.Head)
@@ -143,9 +166,9 @@ func (a *audit) checkLastView(v *view) {
 	v.told.expectEndings()
 }
 
-// checkDiscardedView allows a view that was reset to leave the history only in a
-// failover, and to be sent nothing from after that failover on top.
-func (a *audit) checkDiscardedView(v *view) {
+// checkForSplice allows a view that left the history in a failover to be sent
+// nothing from after that failover on top.
+func (a *audit) checkForSplice(v *view) {
 	var failover Span
 	astray := false
 	for _, frame := range v.shown {
@@ -153,10 +176,8 @@ func (a *audit) checkDiscardedView(v *view) {
 			if astray && (frame.span.From > failover.To || (e.event != nil && e.event.TS > failover.To)) {
 				v.fail(Stored, "seq %d was spliced onto events that a failover had lost", e.seq)
 			}
-			if conflict := a.history.conflict(e); conflict != "" && !astray {
-				if failover, astray = a.failoverDuring(frame.span); !astray {
-					v.fail(Stored, "%s, outside any failover", conflict)
-				}
+			if !astray && a.history.conflict(e) != "" {
+				failover, astray = a.failoverDuring(frame.span)
 			}
 		}
 	}

@@ -1,0 +1,202 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lastword-gateway/lastword/e2e/faultrun/check"
+	"github.com/lastword-gateway/lastword/e2e/internal/harness"
+)
+
+// floodBytes of text in one step are more than a budget holds, and floodSteps of
+// them more than retention and the kernel's buffers together.
+const (
+	floodBytes = 128 << 10
+	floodSteps = 8
+)
+
+// lane deals its faults one after another, in a seeded order that has each kind once
+// in every round. Lanes run side by side, so faults of different lanes overlap.
+type lane struct {
+	// rest is the longest pause between two faults.
+	rest time.Duration
+	// spare is how many of each kind to deal beyond the run's need, since some fall
+	// between two turns of the session that they are aimed at.
+	spare int
+	kinds []kind
+}
+
+type kind struct {
+	name   string
+	inject func(*injection)
+}
+
+var lanes = []lane{
+	{3 * time.Second, 1, []kind{
+		{"node killed", killNode},
+		{"node stopped", stopNode},
+		{"node's links to Redis cut", breakStoreLinks((*harness.Proxy).Cut)},
+		{"node's links to Redis swallowed", breakStoreLinks((*harness.Proxy).Swallow)},
+	}},
+	{8 * time.Second, 0, []kind{
+		{"Redis killed and restarted", restartRedis},
+		{"failover after a crash", failOver(true)},
+		{"failover with two primaries", failOver(false)},
+	}},
+	{2 * time.Second, 4, []kind{
+		{"producer killed", befall(false)},
+		{"producer paused", befall(true)},
+	}},
+	{1500 * time.Millisecond, 7, []kind{
+		{"viewer's link cut", cutViewer},
+		{"viewer's link swallowed", func(f *injection) { f.viewerLink(false).swallowed.Store(true) }},
+		{"viewer stalled", stallViewer},
+		{"token rotated", rotateToken},
+	}},
+}
+
+// injection is one fault. Its choices come from a generator of its own, so how long
+// one takes never changes those of the next.
+type injection struct {
+	*run
+	*rand.Rand
+	ctx  context.Context
+	kind string
+}
+
+func (r *run) runLane(ctx context.Context, index int) {
+	schedule, kinds := rand.New(rand.NewPCG(r.seed, uint64(index))), slices.Clone(lanes[index].kinds)
+	for {
+		schedule.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
+		for _, k := range kinds {
+			f := &injection{run: r, Rand: rand.New(rand.NewPCG(schedule.Uint64(), 0)), ctx: ctx, kind: k.name}
+			if !sleep(ctx, f.upTo(time.Duration(float64(lanes[index].rest)*r.size.rests))) || r.faultsOver.Load() {
+				return
+			}
+			k.inject(f)
+		}
+	}
+}
+
+func (f *injection) upTo(longest time.Duration) time.Duration {
+	return time.Duration(1 + f.Int64N(int64(longest)))
+}
+
+// strike records that the fault happens now.
+func (f *injection) strike(session string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.record.Faults = append(f.record.Faults, check.Fault{Kind: f.kind, Session: session, At: now()})
+}
+
+func (f *injection) node() *node { return f.nodes[f.IntN(len(f.nodes))] }
+
+func killNode(f *injection) {
+	n := f.node()
+	f.strike("")
+	n.running.Swap(nil).Kill()
+	time.Sleep(f.upTo(time.Second))
+	n.start()
+}
+
+func stopNode(f *injection) {
+	process := f.node().running.Load()
+	f.strike("")
+	process.Signal(syscall.SIGSTOP)
+	time.Sleep(f.upTo(2*leaseTTL + recoveryWindow))
+	process.Signal(syscall.SIGCONT)
+}
+
+// breakStoreLinks breaks all of a node's links, or only those for notifications.
+func breakStoreLinks(how func(*harness.Proxy, func(*harness.Link) bool) int) func(*injection) {
+	return func(f *injection) {
+		n, chosen := f.node(), harness.AnyLink
+		if f.IntN(2) == 0 {
+			chosen = harness.RedisSubscriber
+		}
+		harness.Eventually(f.t, "a node to have a link to Redis", func() bool {
+			broken := 0
+			for _, proxy := range n.links {
+				broken += how(proxy, chosen)
+			}
+			return broken > 0
+		})
+		f.strike("")
+	}
+}
+
+func restartRedis(f *injection) {
+	server := f.store.Primary()
+	if f.IntN(4) == 0 {
+		server = f.store.replicas()[f.IntN(2)]
+	}
+	f.strike("")
+	f.store.restart(server, f.upTo(time.Second))
+}
+
+// failOver mostly starves both replicas, so that commits are really lost.
+func failOver(crash bool) func(*injection) {
+	return func(f *injection) {
+		span := f.store.failOver(min(2, f.IntN(8)), 200*time.Millisecond+f.upTo(time.Second), crash, func() { f.strike("") })
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.record.Failovers = append(f.record.Failovers, span)
+	}
+}
+
+// befall kills or pauses a producer in mid-turn, with a successor or without.
+func befall(pause bool) func(*injection) {
+	return func(f *injection) {
+		s, m := f.sessions[f.IntN(f.size.leased)], mishap{succeeded: f.IntN(2) == 0, struck: make(chan struct{})}
+		if pause {
+			m.pause = leaseTTL/2 + f.upTo(leaseTTL+recoveryWindow)
+		}
+		select {
+		case s.mishaps <- m:
+			<-m.struck
+			f.strike(s.id)
+		case <-f.ctx.Done():
+		}
+	}
+}
+
+// watch strikes a viewer once it is connected, and may flood its session.
+func (f *injection) watch(flood bool) (w *watch, l *link) {
+	s := f.sessions[f.IntN(len(f.sessions))]
+	w = s.watches[f.IntN(len(s.watches))]
+	harness.Eventually(f.t, w.viewer.name+" to be connected", func() bool {
+		l = w.viewer.link.Load()
+		return l != nil && !l.swallowed.Load()
+	})
+	if f.strike(s.id); flood && s.loud {
+		s.floodsOwed.Store(floodSteps)
+	}
+	return w, l
+}
+
+func (f *injection) viewerLink(flood bool) *link {
+	_, l := f.watch(flood)
+	return l
+}
+
+func cutViewer(f *injection) {
+	w, l := f.watch(f.IntN(2) == 0)
+	w.viewer.awayUntil.Store(now() + f.upTo(3*time.Second).Milliseconds())
+	l.Close()
+}
+
+func stallViewer(f *injection) {
+	f.viewerLink(true).stalledUntil.Store(now() + (time.Second + f.upTo(4*time.Second)).Milliseconds())
+}
+
+func rotateToken(f *injection) {
+	w, _ := f.watch(false)
+	f.caller().call(f.ctx, http.MethodPost, "/v1/subjects/"+w.viewer.name+"/rotate", fmt.Sprintf(`{"grace_ms":%d}`, 1000*f.IntN(3)), nil)
+}

@@ -1,0 +1,218 @@
+//go:build unix
+
+package faultrun
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/lastword-gateway/lastword/e2e/faultrun/check"
+	"github.com/lastword-gateway/lastword/e2e/internal/harness"
+)
+
+var (
+	seed = flag.Uint64("seed", 1, "chooses the faults and the workload")
+	long = flag.Bool("long", false, "make the long run, of about five minutes")
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+
+// size is how large a run is. It ends by what it has done, never by the clock.
+type size struct {
+	leased, dispatched int
+	// rests scales the pauses between faults.
+	rests float64
+
+	faults, ofEachKind, events, jobs, leasedTurns int
+}
+
+var (
+	shortRun = size{leased: 7, dispatched: 1, rests: 0.3, faults: 40, ofEachKind: 1, events: 10_000, jobs: 100, leasedTurns: 20}
+	longRun  = size{leased: 28, dispatched: 4, rests: 1, faults: 500, ofEachKind: 8, events: 1_000_000, jobs: 10_000, leasedTurns: 1000}
+)
+
+type run struct {
+	t        *testing.T
+	seed     uint64
+	size     size
+	store    *store
+	nodes    cluster
+	sessions []*session
+
+	faultsOver, windingDown atomic.Bool
+	producers, viewers      sync.WaitGroup
+	jobs, gaps, resets      atomic.Int64
+	meter                   meter
+
+	mu     sync.Mutex
+	record check.Record
+}
+
+func TestThePromisesHoldUnderFaults(t *testing.T) {
+	r := &run{t: t, seed: *seed, size: shortRun, store: startStore(t), record: check.Record{RetainBytes: retainBytes}}
+	if *long {
+		r.size = longRun
+	}
+	for i := range r.size.leased + r.size.dispatched {
+		r.sessions = append(r.sessions, &session{run: r, index: uint64(i + 1), id: fmt.Sprint("s", i), loud: i%2 == 0, mishaps: make(chan mishap)})
+	}
+	backend := httptest.NewServer(http.HandlerFunc(r.answerDispatch))
+	t.Cleanup(backend.Close)
+	r.nodes = startCluster(t, 3, r.store, backend.URL)
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer r.viewers.Wait()
+	defer r.producers.Wait()
+	defer stop()
+	began := time.Now()
+	r.startWork(ctx)
+	r.injectFaults(ctx)
+	r.windingDown.Store(true)
+	if t.Failed() {
+		return
+	}
+	r.producers.Wait()
+	r.collect(ctx)
+	stop()
+	r.judge(time.Since(began))
+}
+
+func (r *run) caller() *caller { return &caller{t: r.t, nodes: r.nodes} }
+
+func (r *run) sessionNamed(id string) *session {
+	return r.sessions[slices.IndexFunc(r.sessions, func(s *session) bool { return s.id == id })]
+}
+
+// startWork gives each session its producer and three viewers: a socket, an SSE
+// stream, and a socket that it shares with three other sessions.
+func (r *run) startWork(ctx context.Context) {
+	var viewers []*viewer
+	for i, s := range r.sessions {
+		viewers = append(viewers, r.newViewer("socket-"+s.id, false, s), r.newViewer("sse-"+s.id, true, s))
+		if i < r.size.leased {
+			r.producers.Go(func() { s.runLeasedTurns(ctx) })
+		} else {
+			r.producers.Go(func() { s.runDispatchedTurns(ctx) })
+		}
+	}
+	for group := range slices.Chunk(r.sessions, 4) {
+		viewers = append(viewers, r.newViewer("shared-"+group[0].id, false, group...))
+	}
+	for _, v := range viewers {
+		r.viewers.Go(func() { v.watchAll(ctx) })
+	}
+}
+
+// injectFaults returns when the run is large enough, and every fault has healed.
+func (r *run) injectFaults(ctx context.Context) {
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	defer r.faultsOver.Store(true)
+	for i := range lanes {
+		running.Go(func() { r.runLane(ctx, i) })
+	}
+	deadline, limited := r.t.Deadline()
+	for lacking := "a start"; lacking != "" && !r.t.Failed(); lacking = r.lacking() {
+		if limited && time.Until(deadline) < harness.Patience {
+			r.t.Errorf("the test's timeout is near, and the run still lacks %s", lacking)
+		}
+		time.Sleep(500 * time.Millisecond)
+		r.meter.sample(ctx, r)
+	}
+}
+
+// collect waits for quiet, and completes the record.
+func (r *run) collect(ctx context.Context) {
+	r.record.Sessions = make([]*check.Session, len(r.sessions))
+	var collecting sync.WaitGroup
+	for i, s := range r.sessions {
+		latecomer := r.newViewer("late-"+s.id, false, s)
+		r.viewers.Go(func() { latecomer.watchAll(ctx) })
+		collecting.Go(func() {
+			// Viewers that never catch up are left to the checker, which says where they are.
+			deadline := time.Now().Add(harness.Patience)
+			for quiet := false; !quiet && (r.record.Sessions[i] == nil || time.Now().Before(deadline)); {
+				r.record.Sessions[i], quiet = s.collect(ctx, time.Now().Add(time.Second).After(deadline))
+			}
+		})
+	}
+	collecting.Wait()
+}
+
+// collect reports whether the state, the viewers and the log were all at one head.
+// Unless it must, it reads the log only when the others are.
+func (s *session) collect(ctx context.Context, must bool) (record *check.Session, quiet bool) {
+	state := s.awaitEnding(ctx)
+	record, quiet = &check.Session{ID: s.id, Acks: s.acks, Head: state.Seq}, true
+	for _, job := range state.PendingJobs {
+		record.Pending = append(record.Pending, job.Job)
+	}
+	cursors := map[string]bool{}
+	for _, w := range s.watches {
+		viewer, cursor, seq := w.snapshot()
+		record.Viewers, cursors[cursor] = append(record.Viewers, viewer), true
+		quiet = quiet && seq == state.Seq && len(cursors) == 1
+	}
+	if !quiet && !must {
+		return nil, false
+	}
+	for c, after := s.run.caller(), new(0); after != nil; {
+		page, _ := c.call(ctx, http.MethodGet, s.path(fmt.Sprint("/events?after=", *after)), "", nil)
+		record.Log, after, quiet = append(record.Log, page.Events...), page.Next, quiet && page.Head == state.Seq
+	}
+	return record, quiet
+}
+
+func (r *run) judge(took time.Duration) {
+	t, report := r.t, check.Check(&r.record)
+	for _, violation := range report.Violations {
+		t.Error(violation)
+	}
+	if report.Violations != nil {
+		file := filepath.Join(t.ArtifactDir(), "record.json")
+		data, _ := json.Marshal(&r.record)
+		t.Log("with -artifacts, the record is kept as", file, os.WriteFile(file, data, 0o600))
+	}
+	atLeast := func(what string, got, want int) {
+		if t.Logf("%-45s %d", what, got); got < want {
+			t.Errorf("the run needs %d %s", want, what)
+		}
+	}
+	t.Logf("seed %d took %v", r.seed, took.Round(time.Second))
+	atLeast("faults", len(r.record.Faults), r.size.faults)
+	for _, l := range lanes {
+		for _, k := range l.kinds {
+			atLeast("mid-turn: "+k.name, report.MidTurn[k.name], r.size.ofEachKind)
+		}
+	}
+	atLeast("events", report.Events, r.size.events)
+	atLeast("events that no viewer or final log has", report.Unseen, 0)
+	atLeast("deliveries", report.Deliveries, r.size.events)
+	atLeast("jobs", report.Jobs, r.size.jobs)
+	atLeast("jobs left as lost", report.LostJobs, 0)
+	atLeast("leased turns", report.LeasedTurns, r.size.leasedTurns)
+	atLeast("dispatched turns", report.DispatchedTurns, 1)
+	for _, ending := range slices.Sorted(maps.Keys(report.Endings)) {
+		atLeast(ending, report.Endings[ending], 0)
+	}
+	atLeast("acknowledgements with replicas awaited", report.AwaitedAcks, 1)
+	atLeast("acknowledgements without", report.Acks-report.AwaitedAcks, 1)
+	atLeast("of those, lost in a failover", report.RolledBack, 0)
+	atLeast("resets", report.Resets, 1)
+	atLeast("gaps", report.Gaps, 1)
+	atLeast("bytes in the fullest queue seen", r.meter.fullestQueue, 0)
+}
