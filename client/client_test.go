@@ -79,10 +79,10 @@ func textOf(update client.Update) (text string) {
 	return text
 }
 
-// replay returns the text of session "chat" after cursor, and the cursor at its head.
-func (f *fixture) replay(cursor string) (text, head string) {
+// replay returns the text of session "chat", and the cursor at its head.
+func (f *fixture) replay() (text, head string) {
 	f.t.Helper()
-	for update, err := range f.Follow(f.t.Context(), "chat", client.FollowOptions{Cursor: cursor}) {
+	for update, err := range f.Follow(f.t.Context(), "chat", client.FollowOptions{}) {
 		if err != nil {
 			f.t.Fatal(err)
 		}
@@ -131,7 +131,7 @@ func TestALostAnswerStoresNothingTwice(t *testing.T) {
 	if receipt := must(publisher.Close()); receipt.Seq != 302 || receipt.Duplicates == 0 || receipt.Accepted+receipt.Duplicates != 300 {
 		t.Errorf("receipt %+v", receipt)
 	}
-	if text, _ := f.replay(""); text != want {
+	if text, _ := f.replay(); text != want {
 		t.Errorf("text %q", text)
 	}
 	if publisher.Send(delta("late")) == nil {
@@ -150,7 +150,7 @@ func TestARefusalNamesTheEventAndStopsThePublisher(t *testing.T) {
 	<-publisher.Done()
 	_, err := publisher.Close()
 	expectRefusal(t, err, "bad_event", "event 3: an event needs")
-	if text, _ := f.replay(""); text != "ab" {
+	if text, _ := f.replay(); text != "ab" {
 		t.Errorf("text %q", text)
 	}
 }
@@ -169,7 +169,7 @@ func TestAPublisherReportsThatItsSessionWasErased(t *testing.T) {
 func TestFollowResumesAndResets(t *testing.T) {
 	f := newFixture(t)
 	must(f.Publish(t.Context(), "chat", delta("one")))
-	_, cursor := f.replay("")
+	_, cursor := f.replay()
 	must(f.Publish(t.Context(), "chat", delta("two")))
 
 	var seen []string

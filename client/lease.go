@@ -91,7 +91,7 @@ func (c *Client) Acquire(ctx context.Context, session string, options LeaseOptio
 	if options.Force {
 		r.path += "?force=true"
 	}
-	var grant leaseGrant
+	grant := leaseGrant{TTL: body.TTL}
 	err := c.postJSON(ctx, r, body, &grant)
 	if held := refusedAs(err, problem.LeaseHeld); held != nil && held.Holder.Owner == body.Owner {
 		return c.Hold(ctx, session, held.Holder.Fence)
@@ -118,9 +118,15 @@ func (c *Client) Hold(ctx context.Context, session string, fence int64) (*Lease,
 func (c *Client) keep(ctx context.Context, session string, grant leaseGrant) *Lease {
 	l := &Lease{client: c, session: session, fence: grant.Fence}
 	l.ctx, l.end = context.WithCancelCause(ctx)
-	ttl := cmp.Or(time.Duration(grant.TTL)*time.Millisecond, max(time.Until(time.UnixMilli(grant.ExpiresAt)), firstWait))
-	go l.renew(ttl / renewalsPerTTL)
+	go l.renew(grant.ttl() / renewalsPerTTL)
 	return l
+}
+
+// ttl is estimated from the expiry when the grant does not name it. That is on another
+// clock, so the estimate is bounded.
+func (g leaseGrant) ttl() time.Duration {
+	const shortest, longest = 300 * time.Millisecond, 15 * time.Second
+	return cmp.Or(time.Duration(g.TTL)*time.Millisecond, min(max(time.Until(time.UnixMilli(g.ExpiresAt)), shortest), longest))
 }
 
 func (l *Lease) renew(every time.Duration) {

@@ -40,7 +40,7 @@ func TestALeaseKeepsOthersOutUntilReleased(t *testing.T) {
 		t.Errorf("releasing gave %v, and the context %v", err, lease.Context().Err())
 	}
 	f.acquire(client.LeaseOptions{})
-	if text, _ := f.replay(""); text != "mine" {
+	if text, _ := f.replay(); text != "mine" {
 		t.Errorf("text %q", text)
 	}
 }
@@ -91,7 +91,7 @@ func TestASuccessorResumesAKeyWhereItStopped(t *testing.T) {
 		}
 		must(publisher.Close())
 	}
-	if text, _ := f.replay(""); text != "abcde" {
+	if text, _ := f.replay(); text != "abcde" {
 		t.Errorf("text %q", text)
 	}
 }
