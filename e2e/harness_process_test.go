@@ -68,7 +68,7 @@ func (o *output) Len() int {
 	return o.buffer.Len()
 }
 
-// process is one run of the binary. It is killed when the test ends, and a data
+// process is one run of a program. It is killed when the test ends, and a data
 // race or a panic in it fails the test.
 type process struct {
 	t              *testing.T
@@ -82,7 +82,13 @@ type process struct {
 // and data folder are out of its reach.
 func start(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.Command(binary, args...), exited: make(chan struct{})}
+	return startProgram(t, binary, env, args...)
+}
+
+// startProgram is start for any program.
+func startProgram(t *testing.T, program string, env []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	p.cmd.Dir = t.TempDir()
 	p.cmd.Env = append([]string{"HOME=" + p.cmd.Dir, "GORACE=atexit_sleep_ms=0"}, env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
@@ -104,7 +110,7 @@ func start(t *testing.T, env []string, args ...string) *process {
 			t.Error("the process reported a data race or a panic")
 		}
 		if t.Failed() {
-			t.Logf("stderr of lastword %s:\n%.8000s", strings.Join(args, " "), log)
+			t.Logf("stderr of %s %s:\n%.8000s", filepath.Base(program), strings.Join(args, " "), log)
 		}
 	})
 	return p

@@ -18,6 +18,10 @@ type event struct {
 	FirstSeq        int64 `json:"first_seq"`
 	FullBytes       int   `json:"full_bytes"`
 	Omitted         []string
+	Reason, Code    string
+	TS              int64
+	DiscardFrom     int64  `json:"discard_from"`
+	ApprovalID      string `json:"approval_id"`
 	Jobs, Outcomes  []job
 }
 
