@@ -23,6 +23,11 @@ type connection struct {
 	openedAt  time.Time
 	subject   atomic.Pointer[string]
 
+	// foreign is set for a framework's client, which gets none of the protocol's own
+	// frames. heartbeat is then what keeps it alive, if anything must.
+	foreign   bool
+	heartbeat []byte
+
 	queue  *outbound.Queue
 	viewer *feed.Viewer
 	// spokeAfter is the time from openedAt to the last frame that a page could see.
@@ -31,13 +36,18 @@ type connection struct {
 
 func (c *connection) open(g *Gateway, transport, remote string, sink outbound.Sink, onFailure func()) {
 	c.g, c.id, c.transport, c.remote, c.openedAt = g, g.roster.lastID.Add(1), transport, remote, time.Now()
+	if !c.foreign {
+		c.heartbeat = frame.Heartbeat
+	}
 	c.queue = outbound.New(g.cfg.Budget, sink)
 	c.viewer = g.hub.NewViewer(c.queue, onFailure)
 }
 
 // Warn implements half of pass.Holder.
 func (c *connection) Warn(reason string, generation int64, deadline time.Time) {
-	c.queue.Control(frame.TokenStale(reason, generation, deadline))
+	if !c.foreign {
+		c.queue.Control(frame.TokenStale(reason, generation, deadline))
+	}
 }
 
 func (c *connection) noteSent(frames, bytes int) {
@@ -54,8 +64,8 @@ func (c *connection) beat() time.Duration {
 	if left := interval - (time.Since(c.openedAt) - time.Duration(c.spokeAfter.Load())); left > interval/16 {
 		return left
 	}
-	if c.queue.Bytes() == 0 {
-		c.queue.Control(frame.Heartbeat)
+	if c.queue.Bytes() == 0 && c.heartbeat != nil {
+		c.queue.Control(c.heartbeat)
 	}
 	return interval
 }

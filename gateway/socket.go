@@ -38,6 +38,8 @@ type socket struct {
 	heard atomic.Bool
 	// forwarded are the handshake's headers that go on to the agent.
 	forwarded http.Header
+	// chat, if set, handles the frames in place of the protocol.
+	chat *chatSocket
 
 	mu sync.Mutex
 	// pass is nil until the first auth frame.
@@ -50,19 +52,30 @@ type socket struct {
 
 // upgrade serves GET /v1/ws.
 func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
+	if s := g.newSocket(r); g.accept(w, r, s) {
+		// Returning frees the request, and the stack that serving it grew.
+		go s.read()
+	}
+}
+
+func (g *Gateway) newSocket(r *http.Request) *socket {
+	return &socket{inFlight: semaphore.NewWeighted(maxInFlight), forwarded: g.forwarded(r.Header)}
+}
+
+// accept makes the handshake, or answers the request with a refusal.
+func (g *Gateway) accept(w http.ResponseWriter, r *http.Request, s *socket) bool {
 	if origin := r.Header.Get("Origin"); origin != "" && !g.allowsOrigin(r, origin) {
 		g.refuse(w, r, problem.New(problem.Forbidden, "this origin is not the gateway's own; add it to LASTWORD_ALLOWED_ORIGINS"))
-		return
+		return false
 	}
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		g.refuse(w, r, problem.New(problem.BadRequest, "this route is a WebSocket; a proxy must pass on the Upgrade and Connection headers"))
-		return
+		return false
 	}
-	s := &socket{inFlight: semaphore.NewWeighted(maxInFlight), forwarded: g.forwarded(r.Header)}
 	s.conn.open(g, "websocket", r.RemoteAddr, s, nil)
 	var err error
 	if s.ws, err = wsconn.Accept(w, r, s.pong); err != nil {
-		return
+		return false
 	}
 	s.ws.SetReadLimit(maxAuthFrameBytes)
 	s.watch = time.AfterFunc(math.MaxInt64, s.check)
@@ -70,8 +83,7 @@ func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
 		s.dismiss()
 	}
 	s.checkIn(g.cfg.AuthTimeout)
-	// Returning frees the request, and the stack that serving it grew.
-	go s.read()
+	return true
 }
 
 func (s *socket) read() {
@@ -190,6 +202,9 @@ func (s *socket) close(reason closeReason, message string) {
 	held, watcher := s.pass, s.watcher
 	go func() {
 		s.conn.viewer.Close()
+		if s.chat != nil {
+			s.chat.end()
+		}
 		if watcher != nil {
 			watcher.Close()
 		}

@@ -18,11 +18,15 @@ func (s *socket) handle(data []byte, unreadable error) (more bool) {
 	if s.isClosing() {
 		return true
 	}
+	if s.chat != nil {
+		s.chat.handle(data, unreadable)
+		return false
+	}
 	request := frame.Parse(data, s.conn.g.cfg.MaxJSONDepth+envelopeDepth)
 	held := s.currentPass()
 	switch {
 	case request.Type == "auth":
-		s.authenticate(request)
+		s.authenticate(request.ID, strings.TrimSpace(request.Text("token")))
 	case held == nil:
 		s.close(unauthorized, `the first frame must be {"type":"auth","token":…}`)
 	case unreadable != nil:
@@ -77,9 +81,9 @@ func (s *socket) refuse(request *frame.Request, session string, err error) {
 }
 
 // authenticate takes the first token, or a new one for the same subject.
-func (s *socket) authenticate(request *frame.Request) {
+func (s *socket) authenticate(id frame.ID, token string) {
 	g, old := s.conn.g, s.currentPass()
-	identity, err := g.authority.Authenticate(context.Background(), strings.TrimSpace(request.Text("token")))
+	identity, err := g.authority.Authenticate(context.Background(), token)
 	if err != nil {
 		refusal := g.account(err)
 		if refusal.Code == problem.Unavailable || refusal.Code == problem.Internal {
@@ -106,17 +110,27 @@ func (s *socket) authenticate(request *frame.Request) {
 		return
 	}
 	s.conn.subject.Store(&identity.Subject)
-	s.ws.SetReadLimit(g.cfg.MaxFrameBytes)
-
-	s.regrantWatch(identity)
-	uncovered := s.conn.viewer.Unsubscribe(func(id string) bool { return identity.Allow(auth.Read, id) != nil })
-	s.conn.queue.Control(frame.Ready(request.ID, identity.Subject, identity.Generation, identity.ExpiresAt, g.cfg.Heartbeat))
-	for _, id := range uncovered {
-		s.conn.queue.Control(frame.Error(nil, id, g.account(identity.Allow(auth.Read, id))))
+	if s.chat != nil {
+		// Its frames hold whole conversations, as bodies do.
+		s.ws.SetReadLimit(g.cfg.MaxBodyBytes)
+	} else {
+		s.greet(id, identity)
 	}
 	held.Start()
 	if old == nil {
 		s.checkIn(min(g.cfg.Heartbeat, g.cfg.WriteTimeout/4))
+	}
+}
+
+// greet answers an auth frame, and ends what the new token does not cover.
+func (s *socket) greet(request frame.ID, identity *auth.Identity) {
+	g := s.conn.g
+	s.ws.SetReadLimit(g.cfg.MaxFrameBytes)
+	s.regrantWatch(identity)
+	uncovered := s.conn.viewer.Unsubscribe(func(id string) bool { return identity.Allow(auth.Read, id) != nil })
+	s.conn.queue.Control(frame.Ready(request, identity.Subject, identity.Generation, identity.ExpiresAt, g.cfg.Heartbeat))
+	for _, id := range uncovered {
+		s.conn.queue.Control(frame.Error(nil, id, g.account(identity.Allow(auth.Read, id))))
 	}
 }
 

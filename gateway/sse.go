@@ -51,20 +51,11 @@ func (g *Gateway) serveEventStream(c *call) error {
 	if err := current.CheckOpen(); err != nil {
 		return err
 	}
-	s := &eventStream{w: c.w, control: http.NewResponseController(c.w), started: make(chan struct{}), ending: make(chan streamEnd, 1)}
-	s.conn.open(g, "sse", c.RemoteAddr, s, func() { s.end(streamEnded, nil) })
-	s.conn.subject.Store(&c.identity.Subject)
-	release, err := g.enrol(s, s, c.identity, s.conn.transport)
+	s := newEventStream(c)
+	release, err := g.beginStream(c, s)
 	if err != nil {
 		return err
 	}
-
-	header := c.w.Header()
-	header.Set("Content-Type", "text/event-stream; charset=utf-8")
-	header.Set("Cache-Control", "no-store, no-transform")
-	header.Set("X-Accel-Buffering", "no")
-	_ = s.control.Flush() // If this fails, so does the first frame.
-	close(s.started)
 
 	// EventSource repeats the URL when it reconnects, so the header is the newer.
 	cursor := cmp.Or(c.Header.Get("Last-Event-ID"), c.URL.Query().Get("cursor"))
@@ -75,10 +66,37 @@ func (g *Gateway) serveEventStream(c *call) error {
 	if end.cause != nil {
 		s.conn.queue.Control(frame.Error(nil, c.session, end.cause))
 	}
-	s.endWritesBy(time.Now().Add(closeGrace))
-	s.conn.queue.Close()
+	s.finish()
 	release(end.reason)
 	return nil
+}
+
+func newEventStream(c *call) *eventStream {
+	return &eventStream{w: c.w, control: http.NewResponseController(c.w), started: make(chan struct{}), ending: make(chan streamEnd, 1)}
+}
+
+// beginStream admits a stream and sends its headers.
+func (g *Gateway) beginStream(c *call, s *eventStream) (func(closeReason), error) {
+	s.conn.open(g, "sse", c.RemoteAddr, s, func() { s.end(streamEnded, nil) })
+	s.conn.subject.Store(&c.identity.Subject)
+	release, err := g.enrol(s, s, c.identity, s.conn.transport)
+	if err != nil {
+		return nil, err
+	}
+
+	header := c.w.Header()
+	header.Set("Content-Type", "text/event-stream; charset=utf-8")
+	header.Set("Cache-Control", "no-store, no-transform")
+	header.Set("X-Accel-Buffering", "no")
+	_ = s.control.Flush() // If this fails, so does the first frame.
+	close(s.started)
+	return release, nil
+}
+
+// finish writes what is queued, if the peer takes it soon.
+func (s *eventStream) finish() {
+	s.endWritesBy(time.Now().Add(closeGrace))
+	s.conn.queue.Close()
 }
 
 func (s *eventStream) run(c *call) streamEnd {
@@ -92,8 +110,7 @@ func (s *eventStream) run(c *call) streamEnd {
 			return end
 		case <-c.Context().Done():
 			// A failed write ends the context too, and its reason is the better one.
-			s.endWritesBy(time.Now().Add(closeGrace))
-			s.conn.queue.Close()
+			s.finish()
 			s.end(peerLeft, nil)
 			return <-s.ending
 		}
@@ -154,6 +171,11 @@ func (s *eventStream) WriteFrames(frames [][]byte) error {
 		}
 	}
 	for _, data := range frames {
+		if s.conn.foreign {
+			// Such a stream queues its lines ready made.
+			write(data)
+			continue
+		}
 		if cursor := frame.CursorOf(data); cursor != nil {
 			write([]byte("id: "), cursor, []byte("\n"))
 		}

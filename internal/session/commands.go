@@ -70,6 +70,8 @@ func (tx *Tx) once(kind string, origin Origin, content []byte, run func() (uint6
 		if earlier.Digest != digest {
 			return Answer{}, problem.New(problem.KeyReused, "this request_id was used for another %s; give each command its own", kind)
 		}
+		// Written again, so that where replicas are awaited a retry too waits for them.
+		tx.setRecord(name, tx.record(name))
 		return Answer{Seq: earlier.Seq, Duplicate: true}, nil
 	}
 	tx.carry(origin)

@@ -97,8 +97,8 @@ func (s *Session) Resume(lastMessage string, record []byte) (reply Reply, found 
 	return reply, json.Unmarshal(record, &reply) == nil && reply.Start < s.state.Turn.StartSeq
 }
 
-// LatestTurn is the open turn, or else the last; it is zero before the first.
-func (s *Session) LatestTurn() Turn {
+// NewestTurn is the open turn, or else the last; it is zero before the first.
+func (s *Session) NewestTurn() Turn {
 	if s.state.Turn == nil {
 		return Turn{}
 	}

@@ -1,0 +1,170 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/lastword-gateway/lastword/auth"
+	"github.com/lastword-gateway/lastword/internal/aisdk"
+	"github.com/lastword-gateway/lastword/internal/chat"
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+	"github.com/lastword-gateway/lastword/outbound"
+)
+
+// maxChatRequests bounds one socket's answers in progress, each of which may hold a
+// frame besides the budget.
+const maxChatRequests = 32
+
+// chatSocket is a socket that speaks the frames of the AI SDK's WebSocket transport.
+// That client closes on any other frame, so it gets pings and no heartbeats or warnings.
+type chatSocket struct {
+	*socket
+	ctx context.Context
+	end context.CancelFunc
+
+	requestsMu sync.Mutex
+	requests   map[string]context.CancelFunc
+}
+
+// upgradeForAISDK serves GET /v1/ai-sdk/ws. Like /v1/ws it accepts the socket before it
+// checks the token, since a browser can read a close code but not a refused handshake.
+func (g *Gateway) upgradeForAISDK(w http.ResponseWriter, r *http.Request) {
+	token := r.URL.Query().Get("token")
+	if token == "" {
+		token, _ = credentialOf(r) // With none, the socket is closed as unauthorized.
+	}
+	c := &chatSocket{socket: g.newSocket(r), requests: map[string]context.CancelFunc{}}
+	c.ctx, c.end = context.WithCancel(context.Background())
+	c.chat, c.conn.foreign = c, true
+	if !g.accept(w, r, c.socket) {
+		c.end()
+		return
+	}
+	c.heard.Store(true)
+	c.authenticate(nil, strings.TrimSpace(token))
+	go c.read()
+}
+
+func (c *chatSocket) handle(data []byte, unreadable error) {
+	g := c.conn.g
+	f, err := aisdk.ParseFrame(data, g.cfg.MaxJSONDepth)
+	switch {
+	case unreadable != nil:
+		c.fail(f, problem.New(problem.BadFrame, "%v", unreadable))
+	case err != nil:
+		c.fail(f, err)
+	case f.Type == "abort":
+		// Stop and unmounting look the same here, so it only detaches.
+		c.forget(f.RequestID)
+	default:
+		if err := c.begin(f); err != nil {
+			c.fail(f, err)
+		}
+	}
+}
+
+func (c *chatSocket) begin(f aisdk.Frame) error {
+	held := c.currentPass()
+	if err := held.Check(); err != nil {
+		// The transport takes a token only when it connects.
+		c.close(unauthorized, problem.From(err).Message)
+		return nil
+	}
+	c.requestsMu.Lock()
+	defer c.requestsMu.Unlock()
+	if c.requests[f.RequestID] != nil {
+		return problem.New(problem.BadFrame, "a request with this requestId is in progress")
+	}
+	if limit := min(maxChatRequests, c.conn.g.cfg.MaxSubscriptions); len(c.requests) >= limit {
+		return problem.New(problem.LimitExceeded, "a socket follows at most %d answers at once; end one, or open another socket", limit)
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	c.requests[f.RequestID] = cancel
+	go func() {
+		last, err := c.serve(ctx, held.Identity, f)
+		detached := ctx.Err() != nil
+		c.forget(f.RequestID)
+		switch {
+		case detached, errors.Is(err, outbound.ErrClosed):
+		case err != nil:
+			c.fail(f, err)
+		default:
+			_ = c.conn.queue.Put(c.ctx, last) // It fails only once the socket is closing.
+		}
+	}()
+	return nil
+}
+
+func (c *chatSocket) forget(requestID string) {
+	c.requestsMu.Lock()
+	defer c.requestsMu.Unlock()
+	if cancel := c.requests[requestID]; cancel != nil {
+		cancel()
+		delete(c.requests, requestID)
+	}
+}
+
+// fail words a refusal as the HTTP transport would have seen it.
+func (c *chatSocket) fail(f aisdk.Frame, err error) {
+	refusal := c.conn.g.account(err)
+	c.conn.queue.Control(f.Error(refusal.Code.Status(), string(rawjson.Encode(map[string]any{"error": refusal}))))
+}
+
+// serve answers a send or a resume, and returns the frame that ends it.
+func (c *chatSocket) serve(ctx context.Context, identity *auth.Identity, f aisdk.Frame) (last []byte, err error) {
+	g := c.conn.g
+	if f.Type == "resume" {
+		id, err := chatSession(identity, auth.Read, f.ChatID)
+		if err != nil {
+			return nil, err
+		}
+		reply, found, err := g.findMissed(ctx, id, f.AfterMessage())
+		if err != nil || !found {
+			return f.Answer("no-active"), err
+		}
+		return c.follow(ctx, f, id, chat.Position{Span: chat.WholeOf(reply)}, &aisdk.Renderer{Replay: true, MessageID: reply.MessageID})
+	}
+	request, err := aisdk.Parse(f.Body(), g.limits)
+	if err != nil {
+		return nil, err
+	}
+	// A page cannot put its cookies in a frame, nor other headers in a handshake.
+	header := http.Header{}
+	maps.Copy(header, c.forwarded)
+	maps.Copy(header, f.Header())
+	a, err := g.ask(ctx, identity, request, header)
+	if err != nil {
+		return nil, err
+	}
+	if a.refused() {
+		return f.Error(a.route.Status, string(a.route.Body)), nil
+	}
+	at, renderer := a.aiSDKAnswer()
+	return c.follow(ctx, f, a.session, at, renderer)
+}
+
+func (c *chatSocket) follow(ctx context.Context, f aisdk.Frame, sessionID string, at chat.Position, renderer chat.Renderer) ([]byte, error) {
+	if err := c.conn.queue.Put(ctx, f.Answer("start")); err != nil {
+		return nil, err
+	}
+	return f.Answer("end"), c.conn.g.chatLog().Follow(ctx, sessionID, at, renderer, &chunkFrames{conn: &c.conn, request: f})
+}
+
+// chunkFrames implements chat.Audience for one request on a socket.
+type chunkFrames struct {
+	conn     *connection
+	request  aisdk.Frame
+	sequence int
+}
+
+func (a *chunkFrames) Chunk(ctx context.Context, chunk []byte) error {
+	a.sequence++
+	return a.conn.queue.Put(ctx, a.request.Chunk(a.sequence-1, chunk))
+}
+
+func (*chunkFrames) Reached(context.Context, chat.Position) error { return nil }

@@ -1,0 +1,166 @@
+// Package chat is what the translations of chat frameworks share: storing a
+// framework's chunks as ordinary events, and following one answer through the log.
+// It knows no framework.
+package chat
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+)
+
+// Codec turns chunks into events and back, with no loss. The members that the protocol
+// has names for move into the event, and the rest of the chunk stays in one field of
+// it. So native viewers understand the event, and deltas merge as native ones do.
+type Codec struct {
+	// Field holds the rest of the chunk.
+	Field string
+	// Other is the event type of a chunk that has no rule, or does not fit its rule.
+	Other string
+	// Rules are by the chunk's type.
+	Rules map[string]Rule
+}
+
+// Rule says which event a chunk becomes.
+type Rule struct {
+	// Type is empty for Codec.Other.
+	Type event.Type
+	// Moves are pairs of a member of the chunk and its name in the event.
+	Moves [][2]string
+	// Hidden events are not shown by native clients.
+	Hidden bool
+}
+
+func (r Rule) fits(chunk rawjson.Object) bool {
+	return !slices.ContainsFunc(r.Moves, func(move [2]string) bool {
+		switch value := chunk.Get(move[0]); move[1] {
+		case "call_id", "approval_id":
+			return !event.IsID(value)
+		case "text", "name":
+			return !rawjson.IsString(value)
+		}
+		return false
+	})
+}
+
+// Event returns a chunk's event, with further fields.
+func (c Codec) Event(chunk rawjson.Object, further ...rawjson.Member) rawjson.Object {
+	rule := c.Rules[chunk.Text("type")]
+	if !rule.fits(chunk) {
+		rule, further = Rule{Hidden: true}, nil
+	}
+	if rule.Type == "" {
+		rule.Type = event.Type(c.Other)
+	}
+	fields := Object(string(rule.Type), further...)
+	if rule.Hidden {
+		fields = append(fields, event.Value("hidden", true))
+	}
+	for _, move := range rule.Moves {
+		if value := member(chunk, move[0]); value != nil {
+			fields, chunk = append(fields, rawjson.Field(move[1], value)), chunk.Without(move[0])
+		}
+	}
+	return append(fields, rawjson.Field(c.Field, chunk.Bytes()))
+}
+
+// Chunk is the inverse of Event. It is nil for an event that was not made from a chunk.
+func (c Codec) Chunk(e rawjson.Object) rawjson.Object {
+	chunk := rawjson.Members(e.Get(c.Field))
+	if chunk.Text("type") == "" {
+		return nil
+	}
+	for _, move := range c.Rules[chunk.Text("type")].Moves {
+		if value := member(e, move[1]); value != nil {
+			chunk = append(chunk, rawjson.Field(move[0], value))
+		}
+	}
+	return chunk
+}
+
+// Ending returns the event that ends a turn. chunk, which may be nil, is what said so.
+func (c Codec) Ending(kind event.Type, turnID string, chunk rawjson.Object, further ...rawjson.Member) rawjson.Object {
+	fields := Object(string(kind), append(further, event.Text("turn_id", turnID))...)
+	if chunk == nil {
+		return fields
+	}
+	return append(fields, rawjson.Field(c.Field, chunk.Bytes()))
+}
+
+// Failure is Ending for an error that came inside the route's stream.
+func (c Codec) Failure(turnID string, chunk rawjson.Object, message string) rawjson.Object {
+	return c.Ending(event.TurnFailed, turnID, chunk, event.Text("reason", "agent_error"), event.Value("error", map[string]string{"message": message}))
+}
+
+// member is Object.Get, except that null is a value.
+func member(o rawjson.Object, name string) []byte {
+	for _, m := range slices.Backward(o) {
+		if m.Is(name) {
+			return m.Value
+		}
+	}
+	return nil
+}
+
+// Object makes a chunk or an event. Fields with no value are left out.
+func Object(kind string, fields ...rawjson.Member) rawjson.Object {
+	object := append(make(rawjson.Object, 0, len(fields)+4), event.Text("type", kind))
+	for _, m := range fields {
+		if m.Value != nil {
+			object = append(object, m)
+		}
+	}
+	return object
+}
+
+// Or returns a value, or the fallback's JSON in place of none.
+func Or(value []byte, fallback string) []byte {
+	if value == nil {
+		return []byte(fallback)
+	}
+	return value
+}
+
+// Objects slices a checked array of objects. Any other value has none.
+func Objects(array []byte) []rawjson.Object {
+	elements, _ := rawjson.Elements(array, rawjson.Trusted)
+	objects := make([]rawjson.Object, len(elements))
+	for i, element := range elements {
+		objects[i] = rawjson.Members(element)
+	}
+	return objects
+}
+
+// Array is the inverse of Objects.
+func Array(objects []rawjson.Object) []byte {
+	elements := make([][]byte, len(objects))
+	for i, o := range objects {
+		elements[i] = o.Bytes()
+	}
+	return rawjson.Array(elements)
+}
+
+// TextOf joins the text parts of a message.
+func TextOf(parts []byte) (text string) {
+	for _, part := range Objects(parts) {
+		if part.Text("type") == "text" && text != "" {
+			text += "\n"
+		}
+		if part.Text("type") == "text" {
+			text += part.Text("text")
+		}
+	}
+	return text
+}
+
+// Digest identifies a list of texts.
+func Digest(texts ...string) string {
+	sum := sha256.Sum256(rawjson.Encode(texts))
+	return hex.EncodeToString(sum[:12])
+}
+
+// FromClient marks an event that came in a viewer's request, not in the route's stream.
+var FromClient = event.Value("from_client", true)

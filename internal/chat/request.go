@@ -1,0 +1,123 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/lastword-gateway/lastword/internal/dispatch"
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/eventlog"
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/query"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
+	"github.com/lastword-gateway/lastword/internal/session"
+)
+
+// Request is a framework's request for an answer, as the gateway needs it.
+type Request struct {
+	// Format names the framework, and ChatID is its name for the session.
+	Format, ChatID string
+	// Body is what the app's route is sent.
+	Body       []byte
+	Ask        session.Ask
+	Translator dispatch.Translator
+}
+
+// Parser reads a framework's request body.
+type Parser func(body []byte, limits event.Limits) (*Request, error)
+
+// SetMessage finds the user's latest message, which is all of a conversation that is
+// logged. textOf reads a message's text, and field is where the event keeps it whole.
+func (r *Request) SetMessage(messages []rawjson.Object, limits event.Limits, field string, textOf func(rawjson.Object) string) error {
+	r.Ask.Message = event.New(event.UserMessage, event.Value("text", ""))
+	for at, message := range slices.Backward(messages) {
+		if message.Text("role") != "user" {
+			continue
+		}
+		if !event.IsID(message.Get("id")) {
+			return problem.New(problem.BadRequest, `the user's last message needs an "id" of 1 to %d bytes`, event.MaxIDBytes)
+		}
+		r.Ask.RequestID = message.Text("id")
+		if at > 0 {
+			r.Ask.Previous = messages[at-1].Text("id")
+		}
+		logged, refusal := limits.Parse(Object(string(event.UserMessage), event.Value("text", textOf(message)), rawjson.Field(field, message.Bytes())).Bytes())
+		if refusal != nil {
+			return refusal.At("the user's last message")
+		}
+		r.Ask.Message = logged
+		break
+	}
+	return nil
+}
+
+// AddResult notes a tool's result that the client has brought.
+func (r *Request) AddResult(fields rawjson.Object, limits event.Limits) error {
+	result, refusal := limits.Parse(append(fields, FromClient).Bytes())
+	if refusal != nil {
+		return refusal.At("a tool's result")
+	}
+	r.Ask.Results = append(r.Ask.Results, result)
+	return nil
+}
+
+// Exchange is a user's message and the answer that stands for it.
+type Exchange struct {
+	// Message is the user.message, or its stub; nil for an answer that nobody asked for.
+	Message rawjson.Object
+	// Answer is nil while there is none.
+	Answer *Span
+}
+
+// Conversation reads a session as a chat shows it: an edit drops all that followed its
+// message, and a new answer replaces the old.
+func (l Log) Conversation(ctx context.Context, sessionID string) (exchanges []Exchange, err error) {
+	find := func(id string) int {
+		return slices.IndexFunc(exchanges, func(x Exchange) bool { return id != "" && x.Message.Text("request_id") == id })
+	}
+	_, _, err = l.Reader.Walk(ctx, sessionID, 0, query.ToHead, func(entry eventlog.Entry) bool {
+		if !entry.Owed {
+			return true
+		}
+		e := rawjson.Members(entry.AppendEvent(nil))
+		at := find(e.Text("request_id"))
+		switch event.Type(e.Text("type")) {
+		case event.UserMessage:
+			if at >= 0 {
+				exchanges = exchanges[:at]
+			}
+			exchanges = append(exchanges, Exchange{Message: e})
+		case event.TurnStarted:
+			exchanges = withTurn(exchanges, at, entry.Seq, e.Text("continues") != "")
+		default:
+		}
+		return true
+	})
+	return exchanges, err
+}
+
+// withTurn gives a turn to the exchange that it names, or else to the last if that is
+// unanswered.
+func withTurn(exchanges []Exchange, at int, seq uint64, continues bool) []Exchange {
+	if at < 0 {
+		if at = len(exchanges) - 1; at < 0 || (exchanges[at].Answer != nil && !continues) {
+			exchanges, at = append(exchanges, Exchange{}), at+1
+		}
+	}
+	x := &exchanges[at]
+	answer := Span{From: seq - 1, Last: seq - 1, Replay: true}
+	if x.Answer != nil {
+		exchanges = exchanges[:at+1]
+		if continues {
+			answer.From = x.Answer.From
+		}
+	}
+	x.Answer = &answer
+	return exchanges
+}
+
+// MessageID is the id that a chat gives a user.message.
+func MessageID(message rawjson.Object) string {
+	return cmp.Or(message.Text("request_id"), "seq_"+string(message.Get("seq")))
+}
