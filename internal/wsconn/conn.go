@@ -127,8 +127,11 @@ func (c *Conn) writeFrame(frame []byte) error {
 func IsControl(frame []byte) bool { return frame[0] == pingHeader || frame[0] == pongHeader }
 
 // Await starts the wait for a sign of life: a pong, or progress on a backlog. It
-// returns how long a wait already begun has lasted, and else 0.
+// returns how long a wait already begun has lasted, and else 0. Calls must not overlap.
 func (c *Conn) Await(now time.Time) time.Duration {
+	if c.raw.kernelBacklogMoved() {
+		c.alive()
+	}
 	if since := c.awaitedSince.Load(); since != 0 {
 		return max(now.Sub(time.Unix(0, since)), 1)
 	}

@@ -3,6 +3,7 @@ package wsconn
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 )
 
 // gatherBytes is the most that one system call writes.
@@ -21,6 +22,23 @@ type gatheringConn struct {
 	mu     sync.Mutex
 	buffer *[gatherBytes]byte
 	used   int
+
+	written atomic.Int64
+	// What kernelBacklogMoved saw last.
+	backlog, delivered int64
+}
+
+// kernelBacklogMoved reports whether the peer has taken any of what the kernel held for
+// it at the last call. A blocked write shows that only after some hundred kilobytes,
+// which is minutes on a poor link.
+func (g *gatheringConn) kernelBacklogMoved() bool {
+	// Less may be heartbeats in flight, which a proxy takes for a peer that has vanished.
+	const leastBacklog = 16 << 10
+	written := g.written.Load()
+	backlog := unacknowledged(g.Conn)
+	moved := g.backlog >= leastBacklog && written-backlog > g.delivered
+	g.backlog, g.delivered = backlog, written-backlog
+	return moved
 }
 
 func (g *gatheringConn) gather() {
@@ -59,6 +77,7 @@ func (g *gatheringConn) flush() error {
 func (g *gatheringConn) writeGathered() (err error) {
 	if g.used > 0 {
 		_, err = g.Conn.Write(g.buffer[:g.used])
+		g.written.Add(int64(g.used))
 		g.used = 0
 	}
 	return err
