@@ -25,6 +25,10 @@ type Ledger struct {
 	Holding bool `json:"holding,omitempty"`
 	// Cancelling is true from a cancel request to its turn's end.
 	Cancelling bool `json:"cancelling,omitempty"`
+
+	// leaving are the pending jobs that the running method has shown as final. They
+	// go in one pass at its end, since an event may settle thousands.
+	leaving map[string]bool
 }
 
 // Debt says that a call owes a change of a job.
@@ -58,6 +62,7 @@ func (l *Ledger) StartTurn() { l.Holding, l.Cancelling = true, false }
 // Stage makes a call owe a change (rule 1). It returns outcomes only when the
 // change carries a final one that must not wait for the call.
 func (l *Ledger) Stage(records Records, now int64, call string, change Change) (outcomes [][]byte) {
+	defer l.sweep()
 	r := decodeRecord(change.job, records.Get(change.job))
 	if _, _, replaced := r.unstage(call); !replaced {
 		l.Owed = append(l.Owed, Debt{Call: call, Job: change.job, InTurn: l.Holding})
@@ -79,6 +84,7 @@ func (l *Ledger) Stage(records Records, now int64, call string, change Change) (
 // Complete returns the "jobs" of a call's tool.completed: what it owes, then its
 // own changes (rules 2, 3 and 8).
 func (l *Ledger) Complete(records Records, now int64, call string, own []Change) (changes [][]byte) {
+	defer l.sweep()
 	for _, change := range own {
 		if change.carriesFinal() {
 			update(records, change.job, func(r *record) { r.learn(*change.outcome, change.status) })
@@ -106,6 +112,7 @@ func (l *Ledger) Complete(records Records, now int64, call string, own []Change)
 // Report takes the outcomes of a background.updated. It returns those to log at
 // once (rules 4 and 9), and how many it dropped (rule 7); the rest are held (rule 5).
 func (l *Ledger) Report(records Records, reported []Outcome) (outcomes [][]byte, dropped int) {
+	defer l.sweep()
 	for _, outcome := range reported {
 		r := decodeRecord(outcome.job, records.Get(outcome.job))
 		late := r.final != nil || (outcome.pending && r.isFinal())
@@ -156,6 +163,7 @@ func (l *Ledger) LoseOverdue(records Records, now int64) (outcomes [][]byte) {
 }
 
 func (l *Ledger) lose(records Records, givenUp func(Pending) bool) (outcomes [][]byte) {
+	defer l.sweep()
 	for _, pending := range slices.Clone(l.Pending) {
 		if !givenUp(pending) {
 			continue
@@ -177,6 +185,7 @@ func (l *Ledger) holds(job string) bool {
 }
 
 func (l *Ledger) release(records Records) (outcomes [][]byte) {
+	defer l.sweep()
 	for _, debt := range l.Owed {
 		update(records, debt.Job, func(r *record) {
 			change, _, ok := r.stagedBy(debt.Call)
@@ -238,10 +247,21 @@ func (l *Ledger) showFinalOutcome(r *record, changeStatus string) []byte {
 
 func (l *Ledger) showFinal(r *record, fields rawjson.Object, reached stage, status string) []byte {
 	if r.stage == shownPending {
-		l.Pending = slices.DeleteFunc(l.Pending, func(p Pending) bool { return p.Job == r.job })
+		if l.leaving == nil {
+			l.leaving = map[string]bool{}
+		}
+		l.leaving[r.job] = true
 	}
 	r.stage, r.status, r.shown = reached, status, fields.With("pending", []byte("false")).Bytes()
 	return r.shown
+}
+
+// sweep ends every method that may show a job as final.
+func (l *Ledger) sweep() {
+	if l.leaving != nil {
+		l.Pending = slices.DeleteFunc(l.Pending, func(p Pending) bool { return l.leaving[p.Job] })
+		l.leaving = nil
+	}
 }
 
 func (l *Ledger) showPending(r *record, fields rawjson.Object, pending Pending) []byte {
