@@ -10,6 +10,11 @@ import (
 // Trusted is the depth limit for JSON that has already passed a real one.
 const Trusted = 1 << 20
 
+// maxParts bounds the members or elements that untrusted JSON is sliced into, since
+// each costs ten times the bytes that it may take. What is nested in them is only
+// validated, so it is not counted.
+const maxParts = 250_000
+
 // SyntaxError says where and why input is not acceptable JSON.
 type SyntaxError struct {
 	Offset int
@@ -117,6 +122,10 @@ func (s *scanner) enter() bool {
 	return true
 }
 
+func (s *scanner) hasRoom(parts int, what string) bool {
+	return parts < maxParts || s.maxDepth == Trusted || s.fail(fmt.Sprintf("over the limit of %d %s", maxParts, what))
+}
+
 func (s *scanner) leaves(bracket byte) bool {
 	if s.peek() != bracket {
 		return false
@@ -157,6 +166,9 @@ func (s *scanner) object(members *Object) bool {
 			return false
 		}
 		if members != nil {
+			if !s.hasRoom(len(*members), "members in one object") {
+				return false
+			}
 			*members = append(*members, Member{key: key, escaped: escaped, Value: s.data[valueAt:s.at]})
 		}
 	}
@@ -177,6 +189,9 @@ func (s *scanner) array(elements *[][]byte) bool {
 			return false
 		}
 		if elements != nil {
+			if !s.hasRoom(len(*elements), "elements in one array") {
+				return false
+			}
 			*elements = append(*elements, s.data[valueAt:s.at])
 		}
 	}
