@@ -11,13 +11,33 @@
 # With port 0 the system picks a port, and the log names it.
 listen: 127.0.0.1:8080
 
+# A second address for /metrics, the probes and /debug/pprof/. With it, /metrics is
+# no longer served on listen. None of them needs a credential.
+private_listen: ""
+
+# The path under which a proxy serves the gateway, such as /realtime. The proxy may
+# pass it on or strip it.
+path_prefix: ""
+
+# The addresses and networks of proxies whose X-Forwarded-For is believed. For
+# example 127.0.0.1 and 10.0.0.0/8.
+trusted_proxies: []
+
 # The least severe level that is logged: debug, info, warn or error.
 log_level: info
 
 # The form of the log on standard error: text or json.
 log_format: text
 
-# How long SIGTERM waits for requests in flight and for sockets to close.
+# How long a node goes on serving after SIGTERM while /readyz fails. Set it above
+# the time that your load balancer takes to notice.
+drain_delay: 0s
+
+# The longest time over which a stopping node spreads the closing of its
+# connections. It takes 5 ms for each, and half of shutdown_timeout at most.
+drain_window: 5s
+
+# How long sockets, dispatches and requests have to end, after drain_delay.
 shutdown_timeout: 10s
 
 # ---- Store

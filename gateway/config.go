@@ -28,6 +28,12 @@ type Config struct {
 	RotationGrace    time.Duration `setting:"rotation_grace"`
 	AllowedOrigins   []string      `setting:"allowed_origins"`
 
+	// TrustedProxies are the addresses and networks whose X-Forwarded-For is believed.
+	TrustedProxies []string `setting:"trusted_proxies"`
+	// DrainDelay and DrainWindow pace Shutdown.
+	DrainDelay  time.Duration `setting:"drain_delay"`
+	DrainWindow time.Duration `setting:"drain_window"`
+
 	Budget       int           `setting:"budget,size"`
 	Heartbeat    time.Duration `setting:"heartbeat"`
 	WriteTimeout time.Duration `setting:"write_timeout"`
@@ -88,6 +94,7 @@ func DefaultConfig() Config {
 		KeyPrefix:     "lastword",
 		TokenTTL:      time.Hour,
 		RotationGrace: 30 * time.Second,
+		DrainWindow:   5 * time.Second,
 
 		Budget:       mib,
 		Heartbeat:    15 * time.Second,

@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/lastword-gateway/lastword/auth"
@@ -51,6 +53,10 @@ type Gateway struct {
 	router       http.Handler
 	// outageLog keeps an outage from logging once for every request.
 	outageLog rate.Sometimes
+
+	draining atomic.Bool
+	// requests holds one unit for each API request in flight.
+	requests *semaphore.Weighted
 
 	stopWorkers, stopScheduling context.CancelFunc
 	workers                     sync.WaitGroup
@@ -96,9 +102,10 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 		store:  st, authority: authority, reader: query.Reader{Store: st},
 		passes:       pass.NewOffice(authority, st.Now, cfg.MaxSocketsPerSubject),
 		commandRates: ratelimit.NewPerKey(cfg.MaxCommandsPerSecond),
+		requests:     semaphore.NewWeighted(allRequests),
 		outageLog:    rate.Sometimes{Interval: 5 * time.Second},
 	}
-	g.metrics = metrics.New(cfg.Version, g.roster.queuedBytes)
+	g.metrics = metrics.New(cfg.Version, g.gauges)
 	g.roster.init(g.metrics)
 	g.dispatcher = g.newDispatcher(secrets)
 	g.writer = writer.New(st, cfg.rules(g.dispatcher), g.committed)
@@ -108,7 +115,7 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 
 	running, stop := context.WithCancel(context.Background())
 	g.stopWorkers = stop
-	g.watch(running, store.ValuesTopic, g.passes)
+	g.watch(running, store.ValuesTopic, doubtCounter{g.passes, g.metrics})
 	g.watch(running, session.StatusTopic, g.statuses)
 	g.watch(running, session.InterruptTopic, g.dispatcher)
 	g.workers.Go(func() { g.passes.Run(running, cfg.Heartbeat/2) })
@@ -132,23 +139,3 @@ func (g *Gateway) watch(running context.Context, topic string, listener store.Li
 
 // ServeHTTP serves /v1/, /healthz, /readyz and /metrics.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.router.ServeHTTP(w, r) }
-
-// Shutdown fails /readyz, closes sockets with 1012, ends streams, lets dispatches
-// and commits finish, and closes the store. What is left when ctx ends is cut.
-// http.Server.Shutdown does none of this, and waits for the streams, so call this
-// one first. Later calls do nothing.
-func (g *Gateway) Shutdown(ctx context.Context) (err error) {
-	g.shutdown.Do(func() {
-		g.stopScheduling()
-		g.dispatcher.StopAccepting()
-		g.roster.drain(ctx)
-		g.dispatcher.Drain(ctx)
-		g.writer.Close()
-		g.stopWorkers()
-		g.workers.Wait()
-		g.hub.Close()
-		g.authority.Close()
-		err = g.store.Close()
-	})
-	return err
-}

@@ -3,11 +3,15 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/lastword-gateway/lastword/internal/metrics"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/store"
 )
 
 func (*Gateway) health(w http.ResponseWriter, _ *http.Request) {
@@ -15,14 +19,11 @@ func (*Gateway) health(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (g *Gateway) readiness(w http.ResponseWriter, r *http.Request) {
-	const patience = 2 * time.Second
-	if g.roster.isDraining() {
+	if g.draining.Load() {
 		g.refuse(w, r, errRestarting)
 		return
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
-	defer cancel()
-	if err := g.store.Ready(ctx); err != nil {
+	if err := g.probeStore(r.Context()); err != nil {
 		g.refuse(w, r, &problem.Error{
 			Code: problem.Unavailable, Message: "the store or its notifications do not work; the gateway's log has the cause", Cause: err,
 		})
@@ -31,7 +32,35 @@ func (g *Gateway) readiness(w http.ResponseWriter, r *http.Request) {
 	g.health(w, r)
 }
 
-// describeNode serves the console's view of this node.
+func (g *Gateway) probeStore(ctx context.Context) error {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return g.store.Ready(ctx)
+}
+
+func (g *Gateway) gauges() metrics.Gauges {
+	now := metrics.Gauges{Draining: g.draining.Load(), StoreUp: g.probeStore(context.Background()) == nil}
+	for _, c := range g.roster.connections() {
+		now.Subscriptions += c.viewer.CountBesides("")
+		now.Behind += c.viewer.Behind()
+		now.QueuedBytes += c.queue.Bytes()
+	}
+	return now
+}
+
+// doubtCounter wraps a listener that lasts as long as the node.
+type doubtCounter struct {
+	store.Listener
+	metrics *metrics.Metrics
+}
+
+func (d doubtCounter) Doubt() {
+	d.metrics.Doubts.Inc()
+	d.Listener.Doubt()
+}
+
+// describeNode serves the console and `lastword doctor`.
 func (g *Gateway) describeNode(c *call) error {
 	const listed = 200
 	connections := g.roster.connections()
@@ -46,7 +75,12 @@ func (g *Gateway) describeNode(c *call) error {
 	if g.cfg.Store == "" {
 		storeKind = "embedded"
 	}
+	address := c.RemoteAddr
+	if host, _, err := net.SplitHostPort(address); err == nil {
+		address = host
+	}
 	return c.answer(map[string]any{
+		"caller":  map[string]string{"address": address, "forwarded_for": strings.Join(c.Header.Values(forwardedFor), ", ")},
 		"version": g.cfg.Version, "store": storeKind, "now": time.Now().UnixMilli(), "started_at": g.startedAt.UnixMilli(),
 		"totals": g.metrics.Totals(), "socket_count": len(reports), "sockets": reports[:min(len(reports), listed)],
 	})

@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -46,9 +48,9 @@ type roster struct {
 	metrics *metrics.Metrics
 	lastID  atomic.Uint64
 
-	mu       sync.Mutex
-	members  map[member]string
-	draining bool
+	mu      sync.Mutex
+	members map[member]string
+	closed  bool
 	// emptied is closed once a drain has left no member.
 	emptied chan struct{}
 }
@@ -63,15 +65,15 @@ func (r *roster) init(m *metrics.Metrics) {
 	}
 }
 
-// add reports false during a drain.
+// add reports false once the roster is closed.
 func (r *roster) add(m member, transport string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.draining {
+	if !r.closed {
 		r.members[m] = transport
 		r.metrics.Connections.WithLabelValues(transport).Inc()
 	}
-	return !r.draining
+	return !r.closed
 }
 
 func (r *roster) remove(m member, reason closeReason) {
@@ -84,7 +86,7 @@ func (r *roster) remove(m member, reason closeReason) {
 	delete(r.members, m)
 	r.metrics.Connections.WithLabelValues(transport).Dec()
 	r.metrics.Closes.WithLabelValues(reason.label).Inc()
-	if r.draining && len(r.members) == 0 {
+	if r.closed && len(r.members) == 0 {
 		close(r.emptied)
 	}
 }
@@ -107,27 +109,33 @@ func (r *roster) connections() (connections []*connection) {
 	return connections
 }
 
-func (r *roster) queuedBytes() (total float64) {
-	for _, c := range r.connections() {
-		total += float64(c.queue.Bytes())
-	}
-	return total
-}
-
-func (r *roster) isDraining() bool {
+func (r *roster) isClosed() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.draining
+	return r.closed
 }
 
-// drain refuses new members, and returns when the present ones have ended or ctx has.
-func (r *roster) drain(ctx context.Context) {
+// close refuses new members, and returns the present ones in no order.
+func (r *roster) close() []member {
 	r.mu.Lock()
-	if r.draining = true; len(r.members) == 0 {
+	defer r.mu.Unlock()
+	if r.closed = true; len(r.members) == 0 {
 		close(r.emptied)
 	}
-	r.mu.Unlock()
-	r.each(member.dismiss)
+	return slices.Collect(maps.Keys(r.members))
+}
+
+// dismiss passes over a member that has left, whose handler may have returned.
+func (r *roster) dismiss(m member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, present := r.members[m]; present {
+		m.dismiss()
+	}
+}
+
+// awaitEmpty follows close. When ctx ends, it cuts off those that remain.
+func (r *roster) awaitEmpty(ctx context.Context) {
 	select {
 	case <-r.emptied:
 	case <-ctx.Done():

@@ -14,7 +14,7 @@ import (
 
 func (g *Gateway) routes() http.Handler {
 	r := chi.NewRouter()
-	r.Use(g.cors())
+	r.Use(g.seeThroughProxies, g.cors(), g.admit)
 	r.NotFound(g.noRoute(problem.NotFound))
 	r.MethodNotAllowed(g.noRoute(problem.MethodNotAllowed))
 

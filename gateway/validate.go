@@ -47,6 +47,9 @@ func (c Config) validate() error {
 			fail("ALLOWED_ORIGINS: %w", err)
 		}
 	}
+	if _, err := c.trustedNetworks(); err != nil {
+		fail("TRUSTED_PROXIES: %w", err)
+	}
 	if c.AgentURL != "" && !isWebURL(c.AgentURL) {
 		fail("AGENT_URL must be a URL that starts with http:// or https://")
 	}
@@ -55,6 +58,8 @@ func (c Config) validate() error {
 	}
 	duration("TOKEN_TTL", c.TokenTTL, time.Second)
 	duration("ROTATION_GRACE", c.RotationGrace, 0)
+	duration("DRAIN_DELAY", c.DrainDelay, 0)
+	duration("DRAIN_WINDOW", c.DrainWindow, 0)
 	duration("HEARTBEAT", c.Heartbeat, 10*time.Millisecond)
 	duration("WRITE_TIMEOUT", c.WriteTimeout, 100*time.Millisecond)
 	duration("AUTH_TIMEOUT", c.AuthTimeout, 10*time.Millisecond)

@@ -16,7 +16,6 @@ import (
 	"github.com/lastword-gateway/lastword/gateway"
 	"github.com/lastword-gateway/lastword/internal/demo"
 	"github.com/lastword-gateway/lastword/internal/settings"
-	"github.com/lastword-gateway/lastword/web"
 )
 
 const (
@@ -24,6 +23,9 @@ const (
 	// idleTimeout outlasts that of common load balancers, which would otherwise
 	// send a request on a connection that is closing.
 	idleTimeout = 2 * time.Minute
+	// sendBufferBytes caps what the kernel holds for a connection. It reports progress only
+	// when a good part of that has drained, so with more a slow SSE reader looks stalled.
+	sendBufferBytes = 256 << 10
 )
 
 func (p *process) serveCommand() *cobra.Command {
@@ -55,11 +57,18 @@ With none, it keeps sessions and a generated API key in your data folder.`,
 
 // serve runs the gateway until ctx ends, and then drains it.
 func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted bool) error {
-	listener, err := listen(ctx, s.Listen)
+	listener, err := listen(ctx, "listen", s.Listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	var private net.Listener
+	if s.PrivateListen != "" {
+		if private, err = listen(ctx, "private_listen", s.PrivateListen); err != nil {
+			return err
+		}
+		defer private.Close()
+	}
 	keyFile, err := s.EnsureSecrets()
 	if err != nil {
 		return err
@@ -75,17 +84,15 @@ func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted boo
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		Handler:           withDemo(scripted, withConsole(node)),
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	failed := make(chan error, 2)
+	servers := []*http.Server{startServer(listener, publicSite(node, scripted, s), s.Logger, failed)}
 
 	address := listener.Addr().String()
 	facts := []any{"address", address, "console", settings.LocalURL(address) + "/console/", "version", s.Version}
+	if private != nil {
+		servers = append(servers, startServer(private, privateSite(node), s.Logger, failed))
+		facts = append(facts, "private_address", private.Addr().String())
+	}
 	if keyFile != "" {
 		facts = append(facts, "api_key_file", keyFile)
 	}
@@ -99,43 +106,47 @@ func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted boo
 	case <-ctx.Done():
 		s.Logger.Info("shutting down")
 	}
-	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.ShutdownTimeout)
+	draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.DrainDelay+s.ShutdownTimeout)
 	defer cancel()
-	// The server waits for the streams that the gateway ends, and knows nothing
-	// of its sockets, so the two drain together.
-	stopped := make(chan error, 1)
-	go func() { stopped <- server.Shutdown(draining) }()
-	if err := errors.Join(node.Shutdown(draining), <-stopped); err != nil {
-		s.Logger.Warn("the shutdown was not orderly", "error", errors.Join(err, server.Close()))
+	// The servers outlast the node, so that probes see its drain.
+	disorder := node.Shutdown(draining)
+	for _, server := range servers {
+		if err := server.Shutdown(draining); err != nil {
+			disorder = errors.Join(disorder, err, server.Close())
+		}
+	}
+	if disorder != nil {
+		s.Logger.Warn("the shutdown was not orderly", "error", disorder)
 	}
 	return err
 }
 
-func listen(ctx context.Context, address string) (net.Listener, error) {
+// listen opens the address in the setting of that name.
+func listen(ctx context.Context, setting, address string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("the address %s is already in use; stop the program that holds it, or choose another with --listen", address)
+		return nil, fmt.Errorf("the address %s is already in use; stop the program that holds it, or choose another with --%s",
+			address, strings.ReplaceAll(setting, "_", "-"))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("LASTWORD_LISTEN: %w", err)
+		return nil, fmt.Errorf("LASTWORD_%s: %w", strings.ToUpper(setting), err)
 	}
 	return listener, nil
 }
 
-// withConsole routes by hand, since a ServeMux would redirect API paths that it
-// finds unclean.
-func withConsole(api http.Handler) http.Handler {
-	console := web.Handler()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch path := r.URL.Path; {
-		case path == "/":
-			// A relative location keeps the prefix that a proxy may have added.
-			w.Header().Set("Location", "console/")
-			w.WriteHeader(http.StatusFound)
-		case path == "/console", strings.HasPrefix(path, "/console/"):
-			console.ServeHTTP(w, r)
-		default:
-			api.ServeHTTP(w, r)
-		}
-	})
+// startServer serves in the background, and sends to failed why it stopped.
+func startServer(listener net.Listener, site http.Handler, logger *slog.Logger, failed chan<- error) *http.Server {
+	server := &http.Server{
+		Handler:           site,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if tcp, ok := conn.(*net.TCPConn); ok && state == http.StateNew {
+				_ = tcp.SetWriteBuffer(sendBufferBytes) // The system's own size works too, less well.
+			}
+		},
+	}
+	go func() { failed <- server.Serve(listener) }()
+	return server
 }

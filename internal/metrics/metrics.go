@@ -10,7 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/session"
 )
+
+const prefix = "lastword_"
 
 // Metrics belong to one gateway, so that several can share a process. They
 // implement feed.Observer.
@@ -23,6 +28,7 @@ type Metrics struct {
 	Dispatches  *prometheus.CounterVec
 	Duplicates  prometheus.Counter
 	Dropped     prometheus.Counter
+	Doubts      prometheus.Counter
 
 	gaps, resets prometheus.Counter
 	commits, lag prometheus.Histogram
@@ -41,11 +47,11 @@ type Totals struct {
 	LagCount        int64   `json:"lag_count"`
 }
 
-// New registers every metric. queuedBytes is asked at each scrape.
-func New(version string, queuedBytes func() float64) *Metrics {
+// New registers every metric. gauges is asked at each scrape.
+func New(version string, gauges func() Gauges) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	with := promauto.With(prometheus.WrapRegistererWithPrefix("lastword_", registry))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), gaugeCollector(gauges))
+	with := promauto.With(prometheus.WrapRegistererWithPrefix(prefix, registry))
 	counter := func(name, help string) prometheus.CounterOpts { return prometheus.CounterOpts{Name: name, Help: help} }
 	gauge := func(name, help string) prometheus.GaugeOpts { return prometheus.GaugeOpts{Name: name, Help: help} }
 	seconds := func(name, help string) prometheus.Histogram {
@@ -60,6 +66,7 @@ func New(version string, queuedBytes func() float64) *Metrics {
 		Dispatches:  with.NewCounterVec(counter("dispatches_total", "Calls of the agent's backend, by how they ended."), []string{"kind", "outcome"}),
 		Duplicates:  with.NewCounter(counter("events_duplicate_total", "Events skipped because their retry key had taken them.")),
 		Dropped:     with.NewCounter(counter("events_dropped_total", "Late outcomes, and second starts or endings of a turn.")),
+		Doubts:      with.NewCounter(counter("notification_doubts_total", "Times that notifications may have been missed.")),
 		gaps:        with.NewCounter(counter("gaps_total", "Gap frames: events that left retention before a viewer read them.")),
 		resets:      with.NewCounter(counter("resets_total", "Subscriptions whose cursor was from another history.")),
 		commits:     seconds("commit_seconds", "Time that the store took for a commit."),
@@ -72,7 +79,10 @@ func New(version string, queuedBytes func() float64) *Metrics {
 	total("frames_sent_total", "Frames written to viewers.", &m.frames)
 	total("bytes_sent_total", "Bytes of frames written to viewers.", &m.bytes)
 	total("pauses_total", "Times that a subscription waited because its connection's budget was spent.", &m.pauses)
-	with.NewGaugeFunc(gauge("queued_bytes", "Bytes queued for all connections and not yet written."), queuedBytes)
+	// An alert would miss the first failures of a series that began with them.
+	m.Refusals.WithLabelValues(string(problem.Unavailable))
+	m.Refusals.WithLabelValues(string(problem.Internal))
+	m.Dispatches.WithLabelValues(string(session.KindMessage), string(session.Unreachable))
 	with.NewGaugeVec(gauge("build_info", "The running version."), []string{"version"}).WithLabelValues(version).Set(1)
 	return m
 }

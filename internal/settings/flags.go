@@ -26,6 +26,11 @@ func ClientFlags(flags *pflag.FlagSet) {
 	addFlags(flags, new(defaults()), func(key string) bool { return key == "data_dir" || slices.Contains(clientOnly, key) })
 }
 
+// HealthFlags adds the flags by which `lastword health` finds the node beside it.
+func HealthFlags(flags *pflag.FlagSet) {
+	addFlags(flags, new(defaults()), func(key string) bool { return key == "listen" })
+}
+
 func addFlags(flags *pflag.FlagSet, target any, wanted func(key string) bool) {
 	flags.SortFlags = false
 	flags.Var(&flagText{kind: "file"}, fileSetting.flag(), "A YAML file of settings")

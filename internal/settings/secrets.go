@@ -65,7 +65,7 @@ func (s *Settings) Target() (t Target, err error) {
 	case t.Credential != "":
 	case len(s.APIKeys) > 0:
 		t.Credential = s.APIKeys[0]
-	case s.Store != "" || s.URL != "" && !isLocal(t.URL):
+	case s.Store != "" || s.URL != "" && !IsLocal(t.URL):
 		err = errors.New("set LASTWORD_API_KEY to one of that gateway's API keys, or to a token")
 	default:
 		t.KeyFile = filepath.Join(s.DataDir, apiKeyFile)
@@ -83,7 +83,8 @@ func LocalURL(address string) string {
 	return "http://" + net.JoinHostPort(host, port)
 }
 
-func isLocal(address string) bool {
+// IsLocal reports whether a URL names this machine.
+func IsLocal(address string) bool {
 	parsed, err := url.Parse(address)
 	if err != nil {
 		return false

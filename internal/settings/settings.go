@@ -13,7 +13,9 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/adrg/xdg"
@@ -27,6 +29,8 @@ type Settings struct {
 	gateway.Config
 
 	Listen          string        `setting:"listen"`
+	PrivateListen   string        `setting:"private_listen"`
+	PathPrefix      string        `setting:"path_prefix"`
 	LogLevel        string        `setting:"log_level"`
 	LogFormat       string        `setting:"log_format"`
 	ShutdownTimeout time.Duration `setting:"shutdown_timeout"`
@@ -56,14 +60,36 @@ func Load(flags *pflag.FlagSet, environ []string) (s Settings, warnings []string
 	if s.DataDir == "" {
 		s.DataDir = filepath.Join(xdg.DataHome, "lastword")
 	}
+	if s.PathPrefix = strings.Trim(s.PathPrefix, "/"); s.PathPrefix != "" {
+		s.PathPrefix = "/" + s.PathPrefix
+	}
 	return s, warnings, s.check()
+}
+
+var (
+	pathPrefixPattern = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
+	ownPaths          = regexp.MustCompile(`^/(v1|console|demo|healthz|readyz|metrics)(/|$)`)
+)
+
+func isListenAddress(address string) bool {
+	_, port, _ := net.SplitHostPort(address)
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil
 }
 
 // check covers the command's own settings; gateway.New checks the rest.
 func (s *Settings) check() error {
-	_, port, _ := net.SplitHostPort(s.Listen)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+	if !isListenAddress(s.Listen) {
 		return fmt.Errorf("listen (LASTWORD_LISTEN): %q is not a host and port, such as 127.0.0.1:8080", s.Listen)
+	}
+	if s.PrivateListen != "" && !isListenAddress(s.PrivateListen) {
+		return fmt.Errorf("private_listen (LASTWORD_PRIVATE_LISTEN): %q is not a host and port, such as 127.0.0.1:9090", s.PrivateListen)
+	}
+	if !pathPrefixPattern.MatchString(s.PathPrefix) {
+		return fmt.Errorf("path_prefix (LASTWORD_PATH_PREFIX): %q is not a path such as /realtime", s.PathPrefix[1:])
+	}
+	if ownPaths.MatchString(s.PathPrefix) {
+		return fmt.Errorf("path_prefix (LASTWORD_PATH_PREFIX): %s could be mistaken for one of the gateway's own paths", s.PathPrefix)
 	}
 	if _, err := s.level(); err != nil {
 		return fmt.Errorf("log_level (LASTWORD_LOG_LEVEL): %q is not debug, info, warn or error", s.LogLevel)
