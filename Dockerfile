@@ -10,7 +10,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}"
     && mkdir /out/data
 
 FROM scratch
-# The roots verify rediss:// and an identity provider's JWKS.
+# The roots verify rediss://, the agent's backend and an identity provider's JWKS.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/lastword /usr/local/bin/lastword
 COPY --from=build --chown=65532:65532 /out/data /data
@@ -20,5 +20,6 @@ ENV PATH=/usr/local/bin \
 USER 65532:65532
 VOLUME /data
 EXPOSE 8080
+HEALTHCHECK --interval=5s --timeout=5s --start-period=10s CMD ["lastword", "health"]
 ENTRYPOINT ["lastword"]
 CMD ["serve"]

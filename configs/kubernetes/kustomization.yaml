@@ -1,0 +1,34 @@
+# Two Lastword nodes on a Redis that you run. Set the image below and the host in
+# ingress.yaml, and then:
+#
+#   kubectl create secret generic lastword \
+#     --from-literal=LASTWORD_STORE=redis://redis:6379 \
+#     --from-literal=LASTWORD_API_KEYS=$(openssl rand -hex 32) \
+#     --from-literal=LASTWORD_JWT_SECRETS=$(openssl rand -hex 32)
+#   kubectl apply -k configs/kubernetes
+
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - deployment.yaml
+  - service.yaml
+  - ingress.yaml
+
+images:
+  - name: lastword
+    newName: registry.example.com/lastword
+    newTag: latest
+
+configMapGenerator:
+  - name: lastword
+    literals:
+      - LASTWORD_PRIVATE_LISTEN=0.0.0.0:9090
+      - LASTWORD_LOG_FORMAT=json
+      # The range of your cluster's pods, where the ingress controller runs.
+      - LASTWORD_TRUSTED_PROXIES=10.0.0.0/8
+      # Endpoints are removed while SIGTERM is sent, not before.
+      - LASTWORD_DRAIN_DELAY=5s
+      - LASTWORD_DRAIN_WINDOW=15s
+      # As long as a usual answer of your agent.
+      - LASTWORD_SHUTDOWN_TIMEOUT=60s
