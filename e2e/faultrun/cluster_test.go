@@ -35,7 +35,7 @@ const (
 type node struct {
 	t      *testing.T
 	env    []string
-	awaits bool
+	awaits int
 	links  []*harness.Proxy
 	// running is nil while the node is dead, since its port may then be anyone's.
 	running atomic.Pointer[harness.Node]
@@ -43,17 +43,15 @@ type node struct {
 
 type cluster []*node
 
-// startCluster gives every other node await_replicas, so that one run covers both
-// modes, and a commit that was not awaited can lie under one that was.
-func startCluster(t *testing.T, size int, store *store, agentURL string) cluster {
-	nodes := make(cluster, size)
+// startCluster starts a node for each value of await_replicas, so that one run covers
+// them all, and a commit that was not awaited can lie under one that was.
+func startCluster(t *testing.T, store *store, agentURL string) cluster {
+	nodes := make(cluster, replicaCount+1)
 	for i := range nodes {
-		n := &node{t: t, awaits: i%2 == 0}
+		n := &node{t: t, awaits: i, env: slices.Clone(harness.Credentials)}
 		var url string
-		if url, n.links = store.privateURL(); n.awaits {
-			url += "&await_replicas=1"
-		}
-		n.env = slices.Clone(harness.Credentials)
+		url, n.links = store.privateURL()
+		url += fmt.Sprint("&await_replicas=", n.awaits)
 		for name, value := range map[string]any{
 			"STORE": url, "AGENT_URL": agentURL, "LEASE_TTL": leaseTTL, "RECOVERY_WINDOW": recoveryWindow, "HEARTBEAT": heartbeat,
 			"BUDGET": fmt.Sprint(budget, "B"), "INLINE_BYTES": fmt.Sprint(inlineBytes, "B"), "RETAIN_BYTES": fmt.Sprint(retainBytes, "B"),
@@ -120,7 +118,7 @@ type reply struct {
 	}
 
 	span    check.Span
-	awaited bool
+	awaited int
 }
 
 func (r reply) turnIsOpen() bool { return r.Turn != nil && r.Turn.FinishedAt == 0 }

@@ -45,7 +45,7 @@ var lanes = []lane{
 		{"node's links to Redis cut", breakStoreLinks((*harness.Proxy).Cut)},
 		{"node's links to Redis swallowed", breakStoreLinks((*harness.Proxy).Swallow)},
 	}},
-	{8 * time.Second, 0, []kind{
+	{14 * time.Second, 0, []kind{
 		{"Redis killed and restarted", restartRedis},
 		{"failover after a crash", failOver(true)},
 		{"failover with two primaries", failOver(false)},
@@ -135,7 +135,7 @@ func breakStoreLinks(how func(*harness.Proxy, func(*harness.Link) bool) int) fun
 func restartRedis(f *injection) {
 	server := f.store.Primary()
 	if f.IntN(4) == 0 {
-		server = f.store.replicas()[f.IntN(2)]
+		server = f.store.replicas()[f.IntN(replicaCount)]
 	}
 	f.strike("")
 	f.store.restart(server, f.upTo(time.Second))
@@ -144,10 +144,10 @@ func restartRedis(f *injection) {
 // failOver mostly starves both replicas, so that commits are really lost.
 func failOver(crash bool) func(*injection) {
 	return func(f *injection) {
-		span := f.store.failOver(min(2, f.IntN(8)), 200*time.Millisecond+f.upTo(time.Second), crash, func() { f.strike("") })
+		failover := f.store.failOver(min(replicaCount, f.IntN(8)), 200*time.Millisecond+f.upTo(time.Second), crash, func() { f.strike("") })
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.record.Failovers = append(f.record.Failovers, span)
+		f.record.Failovers = append(f.record.Failovers, failover)
 	}
 }
 
@@ -187,7 +187,7 @@ func (f *injection) viewerLink(flood bool) *link {
 }
 
 func cutViewer(f *injection) {
-	w, l := f.watch(f.IntN(2) == 0)
+	w, l := f.watch(f.IntN(4) == 0)
 	w.viewer.awayUntil.Store(now() + f.upTo(3*time.Second).Milliseconds())
 	l.Close()
 }

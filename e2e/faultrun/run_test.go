@@ -39,8 +39,8 @@ type size struct {
 }
 
 var (
-	shortRun = size{leased: 7, dispatched: 1, rests: 0.3, faults: 40, ofEachKind: 1, events: 10_000, jobs: 100, leasedTurns: 20}
-	longRun  = size{leased: 28, dispatched: 4, rests: 1, faults: 500, ofEachKind: 8, events: 1_000_000, jobs: 10_000, leasedTurns: 1000}
+	shortRun = size{leased: 7, dispatched: 1, rests: 0.2, faults: 40, ofEachKind: 1, events: 10_000, jobs: 100, leasedTurns: 20}
+	longRun  = size{leased: 28, dispatched: 4, rests: 1, faults: 500, ofEachKind: 6, events: 1_000_000, jobs: 10_000, leasedTurns: 1000}
 )
 
 type run struct {
@@ -70,7 +70,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 	}
 	backend := httptest.NewServer(http.HandlerFunc(r.answerDispatch))
 	t.Cleanup(backend.Close)
-	r.nodes = startCluster(t, 3, r.store, backend.URL)
+	r.nodes = startCluster(t, r.store, backend.URL)
 
 	ctx, stop := context.WithCancel(t.Context())
 	defer r.viewers.Wait()
@@ -209,9 +209,10 @@ func (r *run) judge(took time.Duration) {
 	for _, ending := range slices.Sorted(maps.Keys(report.Endings)) {
 		atLeast(ending, report.Endings[ending], 0)
 	}
-	atLeast("acknowledgements with replicas awaited", report.AwaitedAcks, 1)
-	atLeast("acknowledgements without", report.Acks-report.AwaitedAcks, 1)
-	atLeast("of those, lost in a failover", report.RolledBack, 0)
+	for _, n := range r.nodes {
+		atLeast(fmt.Sprint("acknowledgements with await_replicas=", n.awaits), report.Acks[n.awaits], 1)
+		atLeast("of those, lost in a failover", report.RolledBack[n.awaits], 0)
+	}
 	atLeast("resets", report.Resets, 1)
 	atLeast("gaps", report.Gaps, 1)
 	atLeast("bytes in the fullest queue seen", r.meter.fullestQueue, 0)

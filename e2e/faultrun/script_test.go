@@ -54,7 +54,7 @@ func (s *script) rest() time.Duration { return time.Duration(50+s.random.IntN(15
 func (s *script) step() (lines []line) {
 	deltas, padding := s.random.IntN(4), ""
 	if s.session.loud {
-		deltas = s.random.IntN(200)
+		deltas = s.random.IntN(240)
 	}
 	if s.session.floodsOwed.Load() > 0 && s.session.floodsOwed.Add(-1) >= 0 {
 		deltas, padding = 64, " "+strings.Repeat("~", floodBytes/64)
@@ -62,7 +62,7 @@ func (s *script) step() (lines []line) {
 	for range deltas {
 		lines = append(lines, line{json: `{"type":"assistant.delta","text":"@` + padding + `;"}`})
 	}
-	if s.random.IntN(2) == 0 {
+	if s.random.IntN(3) > 0 {
 		s.planJob()
 	}
 	if len(s.later) > 0 {

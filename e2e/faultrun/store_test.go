@@ -17,6 +17,8 @@ import (
 	"github.com/lastword-gateway/lastword/internal/redistest"
 )
 
+const replicaCount = 2
+
 // store is a primary and two replicas under a sentinel. The sentinel is patient
 // except while a crash is staged, so a busy machine causes no failover of its own,
 // and the record knows every time at which a commit may be lost.
@@ -129,8 +131,8 @@ func (s *store) starve(replicas []*redistest.Server) (feed func()) {
 // failOver lets some replicas fall behind for lag, and then has the sentinel promote
 // one. The old primary either crashes first, or lives on and takes writes beside the
 // new one for another lag. strike is called at the decisive moment.
-func (s *store) failOver(starved int, lag time.Duration, crash bool, strike func()) check.Span {
-	from := now()
+func (s *store) failOver(starved int, lag time.Duration, crash bool, strike func()) check.Failover {
+	from, safe := now(), 1
 	s.settle()
 	old := s.Primary()
 	feed := s.starve(s.replicas()[:starved])
@@ -153,10 +155,11 @@ func (s *store) failOver(starved int, lag time.Duration, crash bool, strike func
 	if crash {
 		old.Restart()
 	} else {
+		safe = replicaCount
 		feed()
 		time.Sleep(lag)
 	}
 	s.assignRole(old)
 	s.settle()
-	return check.Span{From: from, To: now()}
+	return check.Failover{Span: check.Span{From: from, To: now()}, Safe: safe}
 }

@@ -39,9 +39,9 @@ type Report struct {
 	Endings map[string]int
 	// Deliveries counts each event once for each time that a viewer was sent it.
 	Deliveries, Gaps, Resets int
-	// RolledBack acknowledgements were lost in a failover, as is allowed where the
-	// node did not await replicas.
-	Acks, AwaitedAcks, RolledBack int
+	// Acks are by the number of replicas awaited. So are RolledBack, those of them
+	// that a failover lost and was allowed to.
+	Acks, RolledBack map[int]int
 	// MidTurn counts, by kind, the faults that the final log shows to have landed
 	// while a turn was open: a turn of their session, if they had one.
 	MidTurn map[string]int
@@ -49,7 +49,7 @@ type Report struct {
 
 // Check judges a record.
 func Check(record *Record) *Report {
-	report := &Report{Endings: map[string]int{}, MidTurn: map[string]int{}}
+	report := &Report{Endings: map[string]int{}, MidTurn: map[string]int{}, Acks: map[int]int{}, RolledBack: map[int]int{}}
 	turns := map[string][]Span{}
 	for _, s := range record.Sessions {
 		spans := (&audit{record: record, session: s, report: report}).run()
@@ -111,11 +111,11 @@ func (a *audit) run() []Span {
 }
 
 // failoverDuring returns the latest failover that overlaps a span.
-func (a *audit) failoverDuring(span Span) (Span, bool) {
+func (a *audit) failoverDuring(span Span) (Failover, bool) {
 	for _, failover := range slices.Backward(a.record.Failovers) {
 		if failover.overlaps(span) {
 			return failover, true
 		}
 	}
-	return Span{}, false
+	return Failover{}, false
 }

@@ -44,7 +44,7 @@ type draft struct {
 	head      int
 	retain    int
 	closes    []int
-	failovers []Span
+	failovers []Failover
 }
 
 func sound() *draft {
@@ -96,6 +96,8 @@ func (d *draft) check() *Report {
 	})
 }
 
+func crash(from, to int64) Failover { return Failover{Span{from, to}, 1} }
+
 var lostAck = Ack{Span: Span{440, 450}, Seq: 5, Through: Stamp{10, 5}}
 
 func TestWhatThePromisesAllowPasses(t *testing.T) {
@@ -116,7 +118,7 @@ func TestWhatThePromisesAllowPasses(t *testing.T) {
 			d.logs(final)
 		},
 		"a rollback in a failover, and a reset": func(d *draft) {
-			d.failovers, d.acks = []Span{{420, 480}}, append(d.acks, lostAck)
+			d.failovers, d.acks = []Failover{crash(420, 480)}, append(d.acks, lostAck)
 			d.sends(1, 2, 3, 4).then(events(delta(5, "a.9")), reset, events(d.log...), synced(7, ""))
 		},
 	} {
@@ -144,11 +146,11 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 		"loss of a final":     {Stored, "outcome of job k", func(d *draft) { d.acks[0].Finals = []string{"k"} }},
 		"loss of a message":   {Stored, "message m", func(d *draft) { d.acks[0].Message = "m" }},
 		"loss before a failover": {Stored, "was acknowledged", func(d *draft) {
-			d.failovers, d.acks = []Span{{451, 480}}, []Ack{lostAck}
+			d.failovers, d.acks = []Failover{crash(451, 480)}, []Ack{lostAck}
 		}},
 		"loss though replicas were awaited": {Stored, "was acknowledged", func(d *draft) {
-			d.failovers, d.acks = []Span{{420, 480}}, []Ack{lostAck}
-			d.acks[0].Awaited = true
+			d.failovers, d.acks = []Failover{crash(420, 480)}, []Ack{lostAck}
+			d.acks[0].Awaited = 1
 		}},
 
 		"repeat on the way":     {InOrderOnce, "seq 3 came again", func(d *draft) { d.sends(1, 2, 3, 3, 4, 5, 6, 7) }},
@@ -169,6 +171,10 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 		"a gap over retained events": {SlowIsNotFatal, "still retained", func(d *draft) {
 			d.sends(1).then(`{"type":"gap","from":2,"to":4}`).sends(5, 6, 7).then(synced(7, ""))
 		}},
+		"a gap over an owed event in a failover": {SlowIsNotFatal, "owed event at seq 5", func(d *draft) {
+			d.failovers = []Failover{crash(120, 980)}
+			d.sends(1).then(`{"type":"gap","from":2,"to":5}`).sends(6, 7).then(synced(7, ""))
+		}},
 		"a slow viewer closed": {SlowIsNotFatal, "too slow", func(d *draft) { d.closes = []int{4408} }},
 
 		"second ending": {EveryTurnEnds, "second ending", func(d *draft) { d.logs(`"type":"turn.failed","turn_id":"t"`) }},
@@ -176,15 +182,15 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 
 		"a reset with no cause": {Stored, "no failover can have", func(d *draft) { d.sends(1, 2).then(reset, events(d.log...), synced(7, "")) }},
 		"a reset long after a failover": {Stored, "no failover can have", func(d *draft) {
-			d.failovers = []Span{{320, 380}}
+			d.failovers = []Failover{crash(320, 380)}
 			d.sends(1, 2, 3, 4, 5).then(reset, events(d.log...), synced(7, ""))
 		}},
 		"a splice": {Stored, "there was no reset", func(d *draft) {
-			d.failovers = []Span{{320, 380}}
+			d.failovers = []Failover{crash(320, 380)}
 			d.sends(1, 2, 3).then(events(delta(4, "a.9"))).sends(5, 6, 7)
 		}},
 		"a splice that a later reset hides": {Stored, "spliced", func(d *draft) {
-			d.failovers = []Span{{320, 380}, {750, 780}}
+			d.failovers = []Failover{crash(320, 380), crash(750, 780)}
 			d.sends(1, 2, 3).then(events(delta(4, "a.9"))).sends(5).then(reset, events(d.log...), synced(7, ""))
 		}},
 	} {

@@ -112,15 +112,13 @@ func (h *history) holds(stamp Stamp, bySeq int) bool {
 
 func (a *audit) checkAcks(told *story, fail blame) {
 	for _, ack := range a.session.Acks {
-		if a.report.Acks++; ack.Awaited {
-			a.report.AwaitedAcks++
-		}
+		a.report.Acks[ack.Awaited]++
 		missing := a.missingOf(ack, told)
 		if missing == "" {
 			continue
 		}
-		if _, during := a.failoverDuring(ack.Span); during && !ack.Awaited {
-			a.report.RolledBack++
+		if failover, _ := a.failoverDuring(ack.Span); ack.Awaited < failover.Safe {
+			a.report.RolledBack[ack.Awaited]++
 			continue
 		}
 		fail(Stored, "%s was acknowledged and is not stored: %+v", missing, ack)

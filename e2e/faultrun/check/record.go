@@ -11,17 +11,25 @@ type Record struct {
 	// RetainBytes is the allowance of events that are not owed. That of owed
 	// events must be too large to reach.
 	RetainBytes int
-	// Failovers are the only times at which commits may be lost. Each runs from a
-	// moment up to which the replica had everything, to the old primary's demotion.
-	Failovers []Span
-	Faults    []Fault
-	Sessions  []*Session
+	Failovers   []Failover
+	Faults      []Fault
+	Sessions    []*Session
 }
 
 // Span is a stretch of time, both ends included.
 type Span struct{ From, To int64 }
 
 func (s Span) overlaps(other Span) bool { return s.From <= other.To && other.From <= s.To }
+
+// Failover is the only time at which commits may be lost. It runs from a moment up
+// to which the replicas had everything, to the old primary's demotion.
+type Failover struct {
+	Span
+	// Safe is how many replicas must have a write for it to survive. After a crash
+	// that is one. An old primary that lives on can still be confirmed by a replica
+	// that was not promoted, so then it is all of them.
+	Safe int
+}
 
 // Fault is one injected fault. Session is empty if it was aimed at no single one.
 type Fault struct {
@@ -44,8 +52,8 @@ type Session struct {
 type Ack struct {
 	// Span runs from the request to its answer.
 	Span Span
-	// Awaited says that the node which answered awaits replicas.
-	Awaited bool
+	// Awaited is how many replicas the node that answered awaits.
+	Awaited int
 	Seq     int
 	// Through is the producer's latest stamp, and vouches for its earlier ones.
 	Through Stamp

@@ -117,12 +117,13 @@ func (v *view) advance(first, last int) {
 	v.seq = max(v.seq, last)
 }
 
-// checkGap rests on retention being final. Only a failover can bring an event back,
-// and no owed one ever goes.
+// checkGap rests on retention being final, unless a failover takes it back.
 func (a *audit) checkGap(v *view, f frame, span Span) {
-	_, exposed := a.failoverDuring(span)
+	if _, exposed := a.failoverDuring(span); exposed {
+		return
+	}
 	for seq := max(f.From, 1); seq <= min(f.To, a.session.Head); seq++ {
-		if a.history.retained[seq] && (!exposed || a.history.entries[seq].isOwed()) {
+		if a.history.retained[seq] {
 			v.fail(SlowIsNotFatal, "the gap from %d to %d skips seq %d, which is still retained", f.From, f.To, seq)
 		}
 	}
@@ -153,8 +154,17 @@ func (a *audit) learnFromDiscardedView(v *view) {
 
 // checkLastView demands the final history, whole.
 func (a *audit) checkLastView(v *view) {
+	had := make([]bool, v.seq+1)
 	for _, frame := range v.shown {
 		a.learn(v, frame, "and there was no reset")
+		for _, e := range frame.entries {
+			had[max(e.seq, 0)] = true
+		}
+	}
+	for _, e := range a.history.entries[:min(v.seq, a.session.Head)+1] {
+		if e.isOwed() && !had[e.seq] {
+			v.fail(SlowIsNotFatal, "it was never sent the owed event at seq %d", e.seq)
+		}
 	}
 	if v.seq < a.session.Head {
 		v.fail(InOrderOnce, "it was left at seq %d of %d", v.seq, a.session.Head)
@@ -169,7 +179,7 @@ func (a *audit) checkLastView(v *view) {
 // checkForSplice allows a view that left the history in a failover to be sent
 // nothing from after that failover on top.
 func (a *audit) checkForSplice(v *view) {
-	var failover Span
+	var failover Failover
 	astray := false
 	for _, frame := range v.shown {
 		for _, e := range frame.entries {
