@@ -80,8 +80,10 @@ type request struct {
 	path   string
 	header http.Header
 	body   []byte
-	// proof is a member that the gateway's answer always has.
+	// proof is a member that the gateway's answer always has, if there is one.
 	proof string
+	// maxAnswer replaces maxAnswerBytes.
+	maxAnswer int64
 }
 
 // call sends r until the gateway takes or refuses it, and decodes the answer.
@@ -117,12 +119,12 @@ func (c *Client) attempt(ctx context.Context, r request, answer any) error {
 	if response.StatusCode != http.StatusOK {
 		return readError(response)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	body, err := io.ReadAll(io.LimitReader(response.Body, cmp.Or(r.maxAnswer, maxAnswerBytes)))
 	if err != nil {
 		return err
 	}
 	var members map[string]json.RawMessage
-	if json.Unmarshal(body, &members) != nil || members[r.proof] == nil || json.Unmarshal(body, answer) != nil {
+	if json.Unmarshal(body, &members) != nil || (r.proof != "" && members[r.proof] == nil) || json.Unmarshal(body, answer) != nil {
 		return foreignAnswer(response)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -69,9 +68,8 @@ type Lease struct {
 }
 
 type leaseGrant struct {
-	Fence     int64 `json:"fence"`
-	ExpiresAt int64 `json:"expires_at"`
-	TTL       int64 `json:"ttl_ms"`
+	Fence int64 `json:"fence"`
+	TTL   int64 `json:"ttl_ms"`
 }
 
 // Acquire takes a session's lease, and holds it until ctx ends. If another has it,
@@ -91,7 +89,7 @@ func (c *Client) Acquire(ctx context.Context, session string, options LeaseOptio
 	if options.Force {
 		r.path += "?force=true"
 	}
-	grant := leaseGrant{TTL: body.TTL}
+	var grant leaseGrant
 	err := c.postJSON(ctx, r, body, &grant)
 	if held := refusedAs(err, problem.LeaseHeld); held != nil && held.Holder.Owner == body.Owner {
 		return c.Hold(ctx, session, held.Holder.Fence)
@@ -118,15 +116,8 @@ func (c *Client) Hold(ctx context.Context, session string, fence int64) (*Lease,
 func (c *Client) keep(ctx context.Context, session string, grant leaseGrant) *Lease {
 	l := &Lease{client: c, session: session, fence: grant.Fence}
 	l.ctx, l.end = context.WithCancelCause(ctx)
-	go l.renew(grant.ttl() / renewalsPerTTL)
+	go l.renew(time.Duration(grant.TTL) * time.Millisecond / renewalsPerTTL)
 	return l
-}
-
-// ttl is estimated from the expiry when the grant does not name it. That is on another
-// clock, so the estimate is bounded.
-func (g leaseGrant) ttl() time.Duration {
-	const shortest, longest = 300 * time.Millisecond, 15 * time.Second
-	return cmp.Or(time.Duration(g.TTL)*time.Millisecond, min(max(time.Until(time.UnixMilli(g.ExpiresAt)), shortest), longest))
 }
 
 func (l *Lease) renew(every time.Duration) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,8 @@ const briefOutage = 5 * time.Second
 type connection struct {
 	*client.Client
 	settings settings.Settings
+	// offline says that the latest news of the gateway was an outage.
+	offline *atomic.Bool
 }
 
 // clientCommand gives cmd the flags that find a gateway, and has it run action
@@ -43,16 +46,22 @@ func (p *process) clientCommand(
 		if err != nil {
 			return err
 		}
+		var offline atomic.Bool
 		gateway, err := client.New(client.Config{
 			URL:        target.URL,
 			Credential: target.Credential,
 			RetryFor:   retryFor,
-			OnOutage:   func(cause error) { p.noteOutage(target.URL, cause) },
+			OnOutage: func(cause error) {
+				// Calls that overlap would each tell of the same outage.
+				if offline.Swap(cause != nil) != (cause != nil) {
+					p.noteOutage(target.URL, cause)
+				}
+			},
 		})
 		if err != nil {
 			return fmt.Errorf("check LASTWORD_URL and LASTWORD_API_KEY: %w", err)
 		}
-		err = action(cmd.Context(), connection{Client: gateway, settings: loaded}, args)
+		err = action(cmd.Context(), connection{Client: gateway, settings: loaded, offline: &offline}, args)
 		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized && target.KeyFile != "" {
 			return fmt.Errorf("the gateway at %s does not know the key in %s; set LASTWORD_API_KEY, or the gateway's LASTWORD_DATA_DIR",
 				target.URL, target.KeyFile)

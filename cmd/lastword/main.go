@@ -27,6 +27,17 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
+// exitStatus is another program's, which ends this one without a message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// Every system lists `run`, even one that does not support it.
+const (
+	runUsage   = "run SESSION [flags] -- COMMAND…"
+	runSummary = "Supervise a local agent process, and recover it after a crash"
+)
+
 // process is all that a command touches outside itself, so that tests can run
 // commands side by side.
 type process struct {
@@ -72,12 +83,16 @@ func (p *process) run(ctx context.Context, args []string) int {
 	}
 	root.AddCommand(p.serveCommand(), p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.versionCommand())
 	root.AddCommand(p.webhookSecretCommand())
+	root.AddCommand(append(p.runCommands(), p.auditCommand(), p.filesCommand())...)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.FlagError(cmd.Flags(), err) })
 	root.SetArgs(args)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
 
 	cmd, err := root.ExecuteContextC(ctx)
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	switch {
 	case err == nil:
 		return 0

@@ -19,10 +19,10 @@ import (
 
 	"github.com/lastword-gateway/lastword/client"
 	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/textchunks"
 )
 
 const (
-	maxDeltaBytes = 32 << 10
 	// interruptGrace is how long an interrupted publish keeps trying to store
 	// what it has read.
 	interruptGrace = 3 * time.Second
@@ -185,9 +185,7 @@ func (p *process) sendTurn(input io.Reader, send sendFunc) error {
 }
 
 func (p *process) sendDeltas(input io.Reader, send sendFunc) error {
-	chunks := bufio.NewScanner(input)
-	chunks.Buffer(make([]byte, maxDeltaBytes), maxDeltaBytes)
-	chunks.Split(wholeRunes)
+	chunks := textchunks.NewScanner(input)
 	warned := false
 	for chunks.Scan() {
 		if !warned && !utf8.Valid(chunks.Bytes()) {
@@ -199,19 +197,4 @@ func (p *process) sendDeltas(input io.Reader, send sendFunc) error {
 		}
 	}
 	return chunks.Err()
-}
-
-// wholeRunes is a bufio.SplitFunc that takes all that has arrived, except for the
-// start of a character whose end has not.
-func wholeRunes(data []byte, atEOF bool) (advance int, token []byte, err error) {
-	end := len(data)
-	for i := end - 1; !atEOF && i >= 0 && i > len(data)-utf8.UTFMax; i-- {
-		if !utf8.FullRune(data[i:]) {
-			end = i
-		}
-	}
-	if end == 0 {
-		return 0, nil, nil
-	}
-	return end, data[:end], nil
 }

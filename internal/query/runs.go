@@ -40,7 +40,7 @@ func (r Reader) Turns(ctx context.Context, id, page string, limit int) (turns []
 		return nil, "", err
 	}
 	turns = []session.TurnReport{}
-	for next = cmp.Or(page, s.LatestTurn()); next != "" && len(turns) < limit; {
+	for next = cmp.Or(page, s.NewestTurn().ID); next != "" && len(turns) < limit; {
 		turn, err := r.Turn(ctx, id, next)
 		if err != nil {
 			return nil, "", err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/recovery"
 )
 
 // lease is a producer's sole right to write. Its expiry is in the pulse, since
@@ -62,33 +63,41 @@ type LeaseRequest struct {
 type Grant struct {
 	Fence     int64 `json:"fence"`
 	ExpiresAt int64 `json:"expires_at"`
+	// TTL says how often to renew, which ExpiresAt cannot to a holder with another clock.
+	TTL int64 `json:"ttl_ms"`
 }
-
-// Findings about a controller that do not allow a takeover.
-var controllerMayLive = []string{"controller_identity_unknown", "controller_still_alive", "coordinated_controller_still_alive"}
 
 // Acquire grants the lease if it is free. A successor goes on with the open turn.
 func (tx *Tx) Acquire(request LeaseRequest) (Grant, error) {
-	if err := tx.CheckOpen(); err != nil {
+	succeeds, err := tx.passLease(request)
+	if err != nil {
 		return Grant{}, err
+	}
+	if succeeds {
+		tx.resume(!request.Continues)
+	}
+	return tx.currentGrant(), nil
+}
+
+// passLease grants the lease, and reports whether its holder succeeds another agent.
+func (tx *Tx) passLease(request LeaseRequest) (succeeds bool, err error) {
+	if err := tx.CheckOpen(); err != nil {
+		return false, err
 	}
 	if reason, advice := tx.obstacleTo(request); reason != "" {
 		current := tx.state.Lease
 		refusal := problem.New(problem.LeaseHeld, "the session's lease is held; %s", advice).
 			With("reason", reason).With("owner", current.Owner).With("fence", current.Fence).With("expires_at", tx.pulse.leaseUntil)
-		return Grant{}, refusal.With("controller", json.RawMessage(cmp.Or(current.Controller, "null")))
+		return false, refusal.With("controller", json.RawMessage(cmp.Or(current.Controller, "null")))
 	}
 	if tx.leaseHasRunOut() {
 		tx.startRecovery()
 	}
-	succeeds := tx.state.Continuation.Due == 0 && (tx.state.Lease.Standing == held || tx.state.RecoverBy != 0)
+	succeeds = tx.state.Continuation.Due == 0 && (tx.state.Lease.Standing == held || tx.state.RecoverBy != 0)
 	tx.endLease(retired)
 	tx.grant(lease{Owner: request.Owner, TTL: cmp.Or(request.TTL, tx.rules.LeaseTTL).Milliseconds(), Controller: string(request.Controller)})
 	tx.edit().Continuation.StoodDownUntil = 0
-	if succeeds {
-		tx.resume(!request.Continues)
-	}
-	return tx.currentGrant(), nil
+	return succeeds, nil
 }
 
 func (tx *Tx) obstacleTo(request LeaseRequest) (reason, advice string) {
@@ -105,7 +114,7 @@ func (tx *Tx) obstacleTo(request LeaseRequest) (reason, advice string) {
 		return "evidence_required", "it names a controller, so taking it needs evidence that the controller is gone, or an admin's ?force=true"
 	case request.EvidenceFence != current.Fence:
 		return "evidence_stale", "the evidence is about another fence; examine the present controller"
-	case slices.Contains(controllerMayLive, request.EvidenceReason):
+	case recovery.Reason(request.EvidenceReason).BarsTakeover():
 		return request.EvidenceReason, "the evidence does not show that its controller is gone"
 	}
 	return "", ""
@@ -120,7 +129,7 @@ func (tx *Tx) grant(l lease) {
 }
 
 func (tx *Tx) currentGrant() Grant {
-	return Grant{Fence: tx.state.Lease.Fence, ExpiresAt: tx.pulse.leaseUntil}
+	return Grant{Fence: tx.state.Lease.Fence, ExpiresAt: tx.pulse.leaseUntil, TTL: tx.state.Lease.TTL}
 }
 
 // Renew extends the lease. After a lapse that resumes the turn.

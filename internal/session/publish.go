@@ -118,6 +118,9 @@ func (tx *Tx) take(e event.Event) (dropped int, err error) {
 	case event.TurnStarted:
 		return droppedUnless(tx.startTurn(e)), nil
 	case event.TurnCompleted, event.TurnFailed, event.TurnCancelled:
+		if err := tx.checkSaved(e); err != nil {
+			return 0, err
+		}
 		return droppedUnless(tx.takeEnding(e)), nil
 	case event.JobChanged, event.ToolCompleted, event.BackgroundUpdated:
 		return tx.takeJobEvent(e)

@@ -44,13 +44,13 @@ func (tx *Tx) startRecovery() {
 
 // resume notes that an agent is there again. With discard it starts the unfinished
 // text afresh.
-func (tx *Tx) resume(discard bool) {
+func (tx *Tx) resume(discard bool, details ...rawjson.Member) {
 	tx.edit().RecoverBy = 0
 	turn := tx.OpenTurn()
 	if turn == nil {
 		return
 	}
-	fields := []rawjson.Member{event.Text("turn_id", turn.ID)}
+	fields := append([]rawjson.Member{event.Text("turn_id", turn.ID)}, details...)
 	if discard {
 		fields = append(fields, tx.discardText())
 	}

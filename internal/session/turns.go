@@ -2,6 +2,7 @@ package session
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
@@ -22,6 +23,10 @@ type Turn struct {
 	StartSeq uint64 `json:"start_seq,omitempty"`
 	EndSeq   uint64 `json:"end_seq,omitempty"`
 	Previous string `json:"previous_turn_id,omitempty"`
+	// MessageSeq is that of the waiting message which it answers.
+	MessageSeq uint64 `json:"message_seq,omitempty"`
+	// Unsaved is true from its getting a manifest until its final save.
+	Unsaved bool `json:"unsaved,omitempty"`
 }
 
 // TurnRecord names the record of a turn.
@@ -64,7 +69,11 @@ func (tx *Tx) startTurn(started event.Event) bool {
 	}
 	tx.log(started)
 	request := started.Fields.Text("request_id")
-	tx.saveTurn(Turn{ID: id, Status: Running, RequestID: request, StartedAt: tx.now, Attempt: 1, StartSeq: tx.Head.Seq})
+	turn := Turn{ID: id, Status: Running, RequestID: request, StartedAt: tx.now, Attempt: 1, StartSeq: tx.Head.Seq}
+	if at := slices.IndexFunc(tx.state.Inbox, func(m message) bool { return m.RequestID == request }); at >= 0 {
+		turn.MessageSeq = tx.state.Inbox[at].Seq
+	}
+	tx.saveTurn(turn)
 	tx.answerMessage(request)
 	tx.edit().Ledger.StartTurn()
 	tx.pulse.textFrom = 0

@@ -1,0 +1,25 @@
+package client
+
+import "context"
+
+// Call is a request to a JSON route that has no method of its own here.
+type Call struct {
+	Method string
+	// Path starts with /v1/, is escaped, and may have a query.
+	Path string
+	// Fence, unless 0, goes in the header Lastword-Fence.
+	Fence int64
+	// Body, unless nil, is encoded as JSON.
+	Body any
+}
+
+// Call makes a request, and decodes the JSON object that answers it. Like every call
+// it is retried through an outage, so it must be safe to repeat.
+func (c *Client) Call(ctx context.Context, call Call, answer any) error {
+	const largestAnswer = 256 << 20
+	r := request{method: call.Method, path: call.Path, header: fenceHeader(call.Fence), maxAnswer: largestAnswer}
+	if call.Body == nil {
+		return c.call(ctx, r, answer)
+	}
+	return c.postJSON(ctx, r, call.Body, answer)
+}

@@ -1,0 +1,141 @@
+//go:build linux || darwin
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/lastword-gateway/lastword/internal/controller"
+	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/keeper"
+	"github.com/lastword-gateway/lastword/internal/runapi"
+	"github.com/lastword-gateway/lastword/internal/workfolder"
+)
+
+func (p *process) runCommands() []*cobra.Command {
+	keep := &cobra.Command{
+		Use: keeper.Subcommand + " REQUEST", Short: "Serve a request of `lastword run`", Hidden: true, Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return keeper.Serve(cmd.Context(), args[0], p.stdin, p.stdout)
+		},
+	}
+	return []*cobra.Command{p.runCommand(), keep}
+}
+
+func (p *process) runCommand() *cobra.Command {
+	var options controller.Options
+	var spoolSize string
+	cmd := &cobra.Command{
+		Use:   runUsage,
+		Short: runSummary,
+		Long: `Run COMMAND as a session's agent, and keep it warm between turns. Viewers' commands
+go to its input as JSON lines, and the JSON lines that it prints become events.
+
+The agent outlives a crash of this command and an outage of the gateway. Run the same
+command again: it picks up the agent's output where the log ends, or recovers an agent
+that died, and never starts a second copy. The exit status is the agent's.`,
+		Example: `  lastword run chat --work-folder ./work -- ./agent.sh
+  lastword run build --text -- make test
+  lastword run chat --handover -- ./agent.sh`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return errors.New("the form is `lastword run SESSION [flags] -- COMMAND…`, with -- before the command")
+			}
+			return checkRunOptions(&options, spoolSize)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&options.Text, "text", false, "Take the output as plain text, and the whole run as one turn")
+	flags.StringVar(&options.Agent, "agent", "", "The agent's name in turn records and manifests (default the session's, or else the command's)")
+	flags.StringVar(&options.CredentialCommand, "credential-command", "", "A shell command that prints a credential for one turn; each turn then gets a process of its own")
+	flags.StringVar(&options.WorkFolder, "work-folder", "", "Save this folder to the gateway, and restore it if it is empty")
+	flags.StringArrayVar(&options.Ignore, "ignore", nil, "A pattern, as in "+workfolder.IgnoreFile+", of what not to save; may be repeated")
+	flags.DurationVar(&options.SaveEvery, "save-every", 180*time.Second, "How often to save the work folder, besides at the end of each turn")
+	flags.StringVar(&options.Sandbox, "sandbox", "", "A shell command that runs lastword in the agent's sandbox, such as 'docker exec -i box lastword'")
+	flags.StringVar(&options.SpoolDir, "spool-dir", "", "Where the agent's output waits (default runs/ in the data folder)")
+	flags.StringVar(&spoolSize, "spool-size", "64MiB", "How much output may wait before the agent has to")
+	flags.DurationVar(&options.Grace, "grace", 5*time.Second, "How long an agent that is stopped has before SIGKILL")
+	flags.BoolVar(&options.Handover, "handover", false, "Ask the controller that is running to exit, and take its agent over")
+	flags.BoolVar(&options.Force, "force", false, "Vouch that the last controller, and an agent that cannot be reattached, are gone")
+	return p.clientCommand(cmd, 0, func(ctx context.Context, gateway connection, args []string) error {
+		api, err := runapi.For(gateway.Client, args[0])
+		if err != nil {
+			return err
+		}
+		if err := placeFolders(&options, gateway.settings.DataDir); err != nil {
+			return err
+		}
+		signals := make(chan os.Signal, 2)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, controller.HandoverSignal)
+		if !signal.Ignored(syscall.SIGHUP) {
+			signal.Notify(signals, syscall.SIGHUP)
+		}
+		defer signal.Stop(signals)
+		options.Command, options.Signals, options.Offline, options.Stderr = args[1:], signals, gateway.offline.Load, p.stderr
+		options.Note = func(format string, args ...any) { p.note("lastword: "+format, args...) }
+		code, err := controller.Run(context.WithoutCancel(ctx), api, options)
+		if err == nil && code != 0 {
+			err = exitStatus(code)
+		}
+		return err
+	})
+}
+
+func checkRunOptions(options *controller.Options, spoolSize string) error {
+	const leastSpool, largestSpool = 4 << 10, 1 << 40
+	size, err := humanize.ParseBytes(spoolSize)
+	options.SpoolBytes = int64(size)
+	switch {
+	case err != nil || size < leastSpool || size > largestSpool:
+		return errors.New("--spool-size must be a size from 4KiB to 1TiB, such as 64MiB")
+	case options.SaveEvery <= 0 || options.Grace < 0:
+		return errors.New("--save-every must be above 0, and --grace not below it")
+	case len(options.Agent) > event.MaxIDBytes:
+		return fmt.Errorf("--agent has at most %d bytes", event.MaxIDBytes)
+	case options.WorkFolder == "" && len(options.Ignore) > 0:
+		return errors.New("--ignore needs --work-folder")
+	}
+	return workfolder.CheckPatterns(options.Ignore)
+}
+
+// placeFolders makes paths absolute, since a successor may start in another folder.
+func placeFolders(options *controller.Options, dataDir string) (err error) {
+	if options.WorkFolder != "" {
+		if options.WorkFolder, err = filepath.Abs(options.WorkFolder); err != nil {
+			return err
+		}
+	}
+	if options.Sandbox != "" {
+		return nil
+	}
+	if options.SpoolDir == "" {
+		options.SpoolDir = filepath.Join(dataDir, "runs")
+	}
+	if options.SpoolDir, err = filepath.Abs(options.SpoolDir); err != nil {
+		return err
+	}
+	// The data folder holds the gateway's keys, which no viewer may download.
+	for _, own := range []string{dataDir, options.SpoolDir} {
+		own, _ = filepath.Abs(own)
+		if inside, err := filepath.Rel(options.WorkFolder, own); options.WorkFolder != "" && err == nil && filepath.IsLocal(inside) {
+			if inside == "." {
+				return errors.New("--work-folder cannot be the data folder or the spool's; give the agent a folder of its own")
+			}
+			options.Ignore = append(options.Ignore, "/"+globEscaper.Replace(inside))
+		}
+	}
+	return nil
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)

@@ -1,0 +1,39 @@
+package workfolder
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/lastword-gateway/lastword/internal/run"
+)
+
+const progressEvery = 2 * time.Second
+
+// NoteProgress returns a callback that tells of work that takes long, and is silent
+// on the rest.
+func NoteProgress(doing string, note func(format string, args ...any)) func(run.Progress) {
+	last := time.Now()
+	return func(p run.Progress) {
+		if time.Since(last) >= progressEvery {
+			last = time.Now()
+			note("%s the work folder: %s of %s", doing, humanize.IBytes(uint64(p.Done)), humanize.IBytes(uint64(p.Total)))
+		}
+	}
+}
+
+// Summary counts the files and their bytes, for people.
+func (index Index) Summary() string {
+	files := 0
+	for _, e := range index {
+		if e.Kind == File {
+			files++
+		}
+	}
+	noun := "files"
+	if files == 1 {
+		noun = "file"
+	}
+	return fmt.Sprintf("%d %s, %s", files, noun, humanize.IBytes(uint64(index.Bytes())))
+}
