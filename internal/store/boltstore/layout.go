@@ -32,13 +32,25 @@ var bucketNames = [...][]byte{
 	[]byte("by-time"), []byte("deadlines"), []byte("values"),
 }
 
-func createBuckets(tx *bolt.Tx) error {
-	for _, name := range bucketNames {
-		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
-			return err
-		}
+// createBuckets writes only to a new file, so that one of a newer format can be
+// refused untouched.
+func createBuckets(db *bolt.DB) error {
+	isNew := false
+	err := db.View(func(tx *bolt.Tx) error {
+		isNew = bucketsOf(tx).values == nil
+		return nil
+	})
+	if err != nil || !isNew {
+		return err
 	}
-	return nil
+	return db.Update(func(tx *bolt.Tx) error {
+		for _, name := range bucketNames {
+			if _, err := tx.CreateBucket(name); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func bucketsOf(tx *bolt.Tx) buckets {

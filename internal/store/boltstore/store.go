@@ -62,7 +62,7 @@ func Open(dir string, ttl time.Duration) (*Store, error) {
 		return nil, fmt.Errorf("another gateway holds the data folder %s; stop it, or set LASTWORD_DATA_DIR to another folder", dir)
 	}
 	if err == nil {
-		if err = db.Update(createBuckets); err != nil {
+		if err = createBuckets(db); err != nil {
 			_ = db.Close()
 		}
 	}

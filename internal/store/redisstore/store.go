@@ -16,8 +16,11 @@ import (
 	"github.com/lastword-gateway/lastword/internal/store"
 )
 
-// upkeepInterval is how often a node sets its clock and tidies the directory.
-const upkeepInterval = 2 * time.Second
+const (
+	// upkeepInterval is how often a node sets its clock and tidies the directory.
+	upkeepInterval    = 2 * time.Second
+	expiriesPerUpkeep = 2000
+)
 
 var (
 	//go:embed upkeep.lua
@@ -76,7 +79,8 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 func (s *Store) start(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
-	if err := s.upkeep(ctx); err != nil {
+	// Nothing is tidied before the caller has had time to check the store's format.
+	if err := s.upkeep(ctx, 0); err != nil {
 		return fmt.Errorf("%w (LASTWORD_STORE must name a running Redis 7 or later)", err)
 	}
 	if _, clustered := s.client.(*redis.ClusterClient); !clustered && s.client.ClusterInfo(ctx).Err() == nil {
@@ -117,15 +121,16 @@ func (s *Store) keepUp(ctx context.Context) {
 			return
 		case <-ticker.C:
 			round, cancel := context.WithTimeout(ctx, store.Timeout)
-			_ = s.upkeep(round) // Requests and Ready report an outage.
+			_ = s.upkeep(round, expiriesPerUpkeep) // Requests and Ready report an outage.
 			cancel()
 		}
 	}
 }
 
-func (s *Store) upkeep(ctx context.Context) error {
+// upkeep sets the clock, and unlists up to so many expired sessions.
+func (s *Store) upkeep(ctx context.Context, expiries int) error {
 	sent := time.Now()
-	micros, err := upkeepScript.Run(ctx, s.client, []string{s.keys.byTime(), s.keys.byName()}, s.ttl.Microseconds()).Int64()
+	micros, err := upkeepScript.Run(ctx, s.client, []string{s.keys.byTime(), s.keys.byName()}, s.ttl.Microseconds(), expiries).Int64()
 	if err != nil {
 		return err
 	}
@@ -144,7 +149,7 @@ func (s *Store) Now() time.Time { return time.Now().Add(time.Duration(s.clockAhe
 
 // Ready implements store.Store.
 func (s *Store) Ready(ctx context.Context) error {
-	if err := s.upkeep(ctx); err != nil {
+	if err := s.upkeep(ctx, 0); err != nil {
 		return err
 	}
 	if !s.linked.Load() {

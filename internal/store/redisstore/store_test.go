@@ -135,7 +135,7 @@ func TestExpiredSessionsLeaveTheDirectory(t *testing.T) {
 	s := open(t, redistest.Start(t), "p")
 	commit(t, s, store.Commit{Session: "old", Head: []byte("h"), Active: time.Now().Add(-2 * time.Hour)})
 	commit(t, s, storetest.Full("new"))
-	if err := s.upkeep(t.Context()); err != nil {
+	if err := s.upkeep(t.Context(), expiriesPerUpkeep); err != nil {
 		t.Fatal(err)
 	}
 	if listed, _ := s.Named(t.Context(), "", "", 10); len(listed) != 1 || listed[0].Session != "new" {
