@@ -49,12 +49,12 @@ func fireDue(ctx context.Context, source Source, w *writer.Writer) time.Duration
 	if len(due) == glance {
 		due, _ = findDue(ctx, source, fullBatch)
 	}
-	done := tick(due, source.Now(), w)
-	if len(done) == 0 {
+	spent, orphans := tick(due, source.Now(), w)
+	if spent+len(orphans) == 0 {
 		return wait
 	}
 	// An entry that stays is harmless, and is dismissed at a later look.
-	_, err := store.Call(ctx, func(ctx context.Context) (any, error) { return nil, source.Dismiss(ctx, done) })
+	_, err := store.Call(ctx, func(ctx context.Context) (any, error) { return nil, source.Dismiss(ctx, orphans) })
 	if err != nil {
 		return pollInterval
 	}
@@ -75,28 +75,34 @@ func findDue(ctx context.Context, source Source, limit int) (due []store.Deadlin
 	return earliest, pollInterval
 }
 
-// tick wakes the sessions side by side, and returns the entries that are spent.
-func tick(due []store.Deadline, now time.Time, w *writer.Writer) (done []store.Deadline) {
+// tick wakes the sessions side by side. It returns how many entries their commits
+// have spent, and those that have no session.
+func tick(due []store.Deadline, now time.Time, w *writer.Writer) (spent int, orphans []store.Deadline) {
 	var mu sync.Mutex
 	var pending sync.WaitGroup
 	pending.Add(len(due))
 	for _, deadline := range due {
 		exists := false
 		w.Submit(deadline.Session, writer.Change{
+			Spends: &deadline,
 			Apply: func(tx *session.Tx) error {
 				exists = tx.Tick(deadline.Due)
 				return nil
 			},
 			Done: func(err error) {
 				defer pending.Done()
-				if err == nil && (exists || now.Sub(deadline.Due) > creationLag) {
-					mu.Lock()
-					defer mu.Unlock()
-					done = append(done, deadline)
+				mu.Lock()
+				defer mu.Unlock()
+				switch {
+				case err != nil:
+				case exists:
+					spent++
+				case now.Sub(deadline.Due) > creationLag:
+					orphans = append(orphans, deadline)
 				}
 			},
 		})
 	}
 	pending.Wait()
-	return done
+	return spent, orphans
 }

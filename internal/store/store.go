@@ -106,8 +106,10 @@ type Commit struct {
 	Notices []Notice
 	// Active, if set, becomes the session's time in the Directory.
 	Active time.Time
-	// Due, if set, adds a Deadline, which is stored even if the rest is refused.
+	// Due, if set, adds a Deadline, which may be stored even if the rest is refused.
 	Due time.Time
+	// Spent are the deadlines that the commit acts on. They go only if it is stored.
+	Spent []Deadline
 }
 
 // Notice is a message to whoever watches a topic. A session's topic is its id;
@@ -159,6 +161,7 @@ type Deadline struct {
 type Deadlines interface {
 	// Earliest returns the first deadlines by time, due or not.
 	Earliest(ctx context.Context, limit int) ([]Deadline, error)
+	// Dismiss is for deadlines that no commit can spend, as their session does not exist.
 	Dismiss(ctx context.Context, deadlines []Deadline) error
 }
 

@@ -169,7 +169,13 @@ func (a *attempt) erase(ctx context.Context, seal bool) error {
 }
 
 func (a *attempt) newCommit() *store.Commit {
-	return &store.Commit{Session: a.line.id, Prev: a.line.loaded.version, Insist: a.insist}
+	commit := &store.Commit{Session: a.line.id, Prev: a.line.loaded.version, Insist: a.insist}
+	for _, change := range a.group {
+		if change.Spends != nil {
+			commit.Spent = append(commit.Spent, *change.Spends)
+		}
+	}
+	return commit
 }
 
 func storeError(err error) error {

@@ -31,6 +31,8 @@ type Change struct {
 	Apply func(*session.Tx) error
 	// Done gets nil once the change is stored. It must return quickly.
 	Done func(error)
+	// Spends is the deadline that the change acts on, if any. It goes with the commit.
+	Spends *store.Deadline
 
 	erasure  *erasure
 	deadline time.Time

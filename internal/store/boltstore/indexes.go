@@ -62,14 +62,16 @@ func (s *Store) Dismiss(ctx context.Context, deadlines []store.Deadline) error {
 	if len(deadlines) == 0 {
 		return nil
 	}
-	return s.update(ctx, func(b buckets) ([]store.Notice, error) {
-		for _, d := range deadlines {
-			if err := b.deadlines.Delete(timedKey(d.Due.UnixMilli(), d.Tag)); err != nil {
-				return nil, err
-			}
+	return s.update(ctx, func(b buckets) ([]store.Notice, error) { return nil, b.dismiss(deadlines) })
+}
+
+func (b buckets) dismiss(deadlines []store.Deadline) error {
+	for _, d := range deadlines {
+		if err := b.deadlines.Delete(timedKey(d.Due.UnixMilli(), d.Tag)); err != nil {
+			return err
 		}
-		return nil, nil
-	})
+	}
+	return nil
 }
 
 // Values implements store.Shared.

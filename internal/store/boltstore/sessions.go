@@ -79,6 +79,9 @@ func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version
 		if conflict = current != commit.Prev; conflict {
 			return nil, nil
 		}
+		if err := b.dismiss(commit.Spent); err != nil {
+			return nil, err
+		}
 		if commit.Erase || m.expired(now) {
 			if err := b.erase(commit.Session, m); err != nil {
 				return nil, err

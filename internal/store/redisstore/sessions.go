@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/lastword-gateway/lastword/internal/store"
 )
 
@@ -66,26 +68,30 @@ func (s *Store) Read(ctx context.Context, query store.Query) (store.Snapshot, er
 // Commit implements store.Sessions.
 func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version, error) {
 	version := s.versions.Next()
-	if !commit.Due.IsZero() {
-		// The index cannot share the session's script in a Cluster. Written first,
-		// it can only be stale, never missing.
+	// The index of deadlines cannot share the session's script in a Cluster. Added to
+	// first and taken from last, it is only ever stale, unless a failover loses writes.
+	_, apart := s.client.(*redis.ClusterClient)
+	if apart && !commit.Due.IsZero() {
 		if err := s.addDeadline(ctx, store.Deadline{Session: commit.Session, Due: commit.Due, Tag: string(version)}); err != nil {
 			return "", err
 		}
 	}
-	applied, err := s.do(ctx, s.commitCall(commit, version))
+	applied, err := s.do(ctx, s.commitCall(commit, version, !apart))
 	switch {
 	case err != nil:
 		return "", err
 	case applied != int64(1):
 		return "", store.ErrConflict
-	case commit.Head == nil:
+	case apart:
+		_ = s.Dismiss(ctx, commit.Spent) // One that stays is spent by a later commit.
+	}
+	if commit.Head == nil {
 		return "", nil
 	}
 	return version, nil
 }
 
-func (s *Store) commitCall(commit *store.Commit, version store.Version) *call {
+func (s *Store) commitCall(commit *store.Commit, version store.Version, withDeadlines bool) *call {
 	script := commitScript
 	if commit.Erase {
 		script = eraseScript
@@ -119,6 +125,16 @@ func (s *Store) commitCall(commit *store.Commit, version store.Version) *call {
 		}
 		for _, block := range commit.Blocks[lane] {
 			write("XADD", firstLaneKey+lane, strconv.FormatUint(block.Last, 10)+"-0", "d", block.Data)
+		}
+	}
+	// Two calls could reach two primaries in a failover, and leave the session waiting
+	// for a deadline that the index lacks.
+	if withDeadlines {
+		if !commit.Due.IsZero() {
+			write("ZADD", noKey, s.keys.deadlines(), commit.Due.UnixMilli(), deadlineMember(store.Deadline{Session: commit.Session, Tag: string(version)}))
+		}
+		for _, spent := range commit.Spent {
+			write("ZREM", noKey, s.keys.deadlines(), deadlineMember(spent))
 		}
 	}
 	for _, notice := range commit.Notices {

@@ -217,3 +217,16 @@ func TestOpenNamesTheCauseButNotThePassword(t *testing.T) {
 		}
 	}
 }
+
+// Were they separate calls, a failover could come between them.
+func TestADeadlineIsStoredWithItsCommitOrNotAtAll(t *testing.T) {
+	s := open(t, redistest.Start(t), "lastword")
+	due := time.UnixMilli(1000)
+	if _, err := s.Commit(t.Context(), &store.Commit{Session: "refused", Prev: "another", Head: []byte("h"), Due: due}); !errors.Is(err, store.ErrConflict) {
+		t.Fatal(err)
+	}
+	commit(t, s, store.Commit{Session: "stored", Head: []byte("h"), Due: due})
+	if deadlines, err := s.Earliest(t.Context(), 10); err != nil || len(deadlines) != 1 || deadlines[0].Session != "stored" {
+		t.Errorf("the index has %v, %v", deadlines, err)
+	}
+}

@@ -127,6 +127,14 @@ func deadlinesComeEarliestFirst(s subject) {
 	s.check(s.store.Dismiss(s.Context(), first[:1]))
 	_, described = earliest(10)
 	s.equal(described, []string{"twice+0s", "late+1h0m0s"})
+
+	_, err := s.store.Commit(s.Context(), &store.Commit{Session: "twice", Prev: "another", Head: binary, Spent: first})
+	s.equal(err, store.ErrConflict)
+	_, described = earliest(10)
+	s.equal(described, []string{"twice+0s", "late+1h0m0s"})
+	s.commit(store.Commit{Session: "twice", Spent: first})
+	_, described = earliest(10)
+	s.equal(described, []string{"late+1h0m0s"})
 }
 
 func valuesSwapAtomically(s subject) {
