@@ -61,6 +61,7 @@ func (g *Gateway) publishStream(c *call, publication session.Publication) error 
 		limits: g.limits, control: http.NewResponseController(c.w),
 		chunks: make(chan chunk, streamAheadChunks), ahead: semaphore.NewWeighted(streamAheadBytes),
 	}
+	_ = s.control.SetReadDeadline(time.Time{}) // Lifts the server's ReadTimeout.
 	release, err := g.enrol(s, s, c.identity, "ndjson")
 	if err != nil {
 		return err

@@ -85,12 +85,12 @@ func (p *process) serve(ctx context.Context, s settings.Settings, demoWanted boo
 		return err
 	}
 	failed := make(chan error, 2)
-	servers := []*http.Server{startServer(listener, publicSite(node, scripted, s), s.Logger, failed)}
+	servers := []*http.Server{startServer(listener, publicSite(node, scripted, s), s, failed)}
 
 	address := listener.Addr().String()
 	facts := []any{"address", address, "console", settings.LocalURL(address) + "/console/", "version", s.Version}
 	if private != nil {
-		servers = append(servers, startServer(private, privateSite(node), s.Logger, failed))
+		servers = append(servers, startServer(private, privateSite(node), s, failed))
 		facts = append(facts, "private_address", private.Addr().String())
 	}
 	if keyFile != "" {
@@ -135,12 +135,13 @@ func listen(ctx context.Context, setting, address string) (net.Listener, error) 
 }
 
 // startServer serves in the background, and sends to failed why it stopped.
-func startServer(listener net.Listener, site http.Handler, logger *slog.Logger, failed chan<- error) *http.Server {
+func startServer(listener net.Listener, site http.Handler, s settings.Settings, failed chan<- error) *http.Server {
 	server := &http.Server{
 		Handler:           site,
 		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       s.BodyTimeout, // Or net/http waits without end for a body that no route reads.
 		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if tcp, ok := conn.(*net.TCPConn); ok && state == http.StateNew {
 				_ = tcp.SetWriteBuffer(sendBufferBytes) // The system's own size works too, less well.
