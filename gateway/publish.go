@@ -15,6 +15,7 @@ import (
 
 const (
 	maxSessionsPerRequest = 10_000
+	maxItemBytesInFlight  = 2 << 20
 	// envelopeDepth is what a frame, or a body for many sessions, wraps an event in.
 	envelopeDepth = 3
 )
@@ -89,8 +90,14 @@ func (g *Gateway) publishToMany(c *call) error {
 
 	results := make([]any, len(items))
 	var pending sync.WaitGroup
-	pending.Add(len(items))
+	inFlight := 0
 	for i, item := range items {
+		// Parsed events cost many times their bytes, so not all are held at once.
+		if inFlight += len(item); inFlight > maxItemBytesInFlight {
+			pending.Wait()
+			inFlight = len(item)
+		}
+		pending.Add(1)
 		request := frame.ParseBody(item, rawjson.Trusted, problem.BadRequest)
 		g.submit(c.identity, request.Session(), request, func(receipt session.Receipt, err error) {
 			if results[i] = receipt; err != nil {

@@ -56,6 +56,10 @@ func (e Event) With(name string, value []byte) Event {
 	return e
 }
 
+// maxParts bounds the events that are stored all or none, since a field costs about
+// ten times the bytes that it may take.
+const maxParts = 1_000_000
+
 // Limits bound one event.
 type Limits struct {
 	MaxBytes int
@@ -101,11 +105,14 @@ func (l Limits) ParseAll(data []byte) ([]Event, *problem.Error) {
 	if err != nil {
 		return nil, problem.New(problem.BadEvent, "%v", err)
 	}
-	events := make([]Event, len(elements))
+	events, parts := make([]Event, len(elements)), 0
 	for i, element := range elements {
 		var refusal *problem.Error
 		if events[i], refusal = l.Parse(element); refusal != nil {
 			return nil, refusal.At("event %d", i+1)
+		}
+		if parts += len(events[i].Fields) + len(events[i].Changes) + len(events[i].Outcomes); parts > maxParts {
+			return nil, problem.New(problem.TooLarge, "the events have over %d fields and jobs in all; split them, or stream them", maxParts)
 		}
 	}
 	return events, nil
@@ -154,9 +161,9 @@ func (e *Event) check() error {
 	case JobChanged:
 		e.Changes, err = parseEach("change", [][]byte{e.Fields.Get("change")}, jobs.ParseChange)
 	case ToolCompleted:
-		e.Changes, err = parseEach("jobs", elementsOf(e.Fields.Get("jobs")), jobs.ParseChange)
+		e.Changes, err = parseList("jobs", e.Fields.Get("jobs"), jobs.ParseChange)
 	case BackgroundUpdated:
-		e.Outcomes, err = parseEach("outcomes", elementsOf(e.Fields.Get("outcomes")), jobs.ParseOutcome)
+		e.Outcomes, err = parseList("outcomes", e.Fields.Get("outcomes"), jobs.ParseOutcome)
 	default:
 	}
 	return err
@@ -165,6 +172,16 @@ func (e *Event) check() error {
 func elementsOf(array []byte) [][]byte {
 	elements, _ := rawjson.Elements(array, rawjson.Trusted) // An absent list has none.
 	return elements
+}
+
+// parseList is parseEach for an array, which may be absent.
+func parseList[T any](field string, array []byte, parse func([]byte) (T, error)) ([]T, error) {
+	// Its depth has been checked, and any limit but Trusted has its length checked too.
+	entries, err := rawjson.Elements(array, rawjson.Trusted-1)
+	if array != nil && err != nil {
+		return nil, fmt.Errorf("%q: %w", field, err)
+	}
+	return parseEach(field, entries, parse)
 }
 
 func parseEach[T any](field string, entries [][]byte, parse func([]byte) (T, error)) ([]T, error) {
