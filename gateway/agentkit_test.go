@@ -111,6 +111,7 @@ type puppet struct {
 type dispatched struct {
 	session.Delivery
 	body    []byte
+	host    string
 	header  http.Header
 	aborted <-chan struct{}
 	moves   chan func(http.ResponseWriter)
@@ -130,7 +131,7 @@ func withPuppet(t *testing.T, n *gt.Node) *puppet {
 }
 
 func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	d := &dispatched{header: r.Header, aborted: r.Context().Done(), moves: make(chan func(http.ResponseWriter), 100)}
+	d := &dispatched{host: r.Host, header: r.Header, aborted: r.Context().Done(), moves: make(chan func(http.ResponseWriter), 100)}
 	d.body, _ = io.ReadAll(r.Body)
 	_ = json.Unmarshal(d.body, &d.Delivery)
 	p.requests <- d

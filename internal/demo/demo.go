@@ -45,8 +45,8 @@ type Demo struct {
 // demo's agent URL, webhook secret and API key. The last two are stored nowhere,
 // so they end with the process. The caller must Close the demo.
 func New(ctx context.Context, url string, cfg *gateway.Config, httpClient *http.Client) (*Demo, error) {
-	if cfg.AgentURL != "" {
-		return nil, errors.New("--demo brings its own agent; leave it out, or unset LASTWORD_AGENT_URL")
+	if cfg.AgentURL != "" || len(cfg.Agents) > 0 {
+		return nil, errors.New("--demo brings its own agent; leave it out, or unset LASTWORD_AGENT_URL and agents")
 	}
 	d := &Demo{
 		url: url, apiKey: rand.Text() + rand.Text(), secret: webhook.NewSecret(), code: rand.Text(),
@@ -56,7 +56,7 @@ func New(ctx context.Context, url string, cfg *gateway.Config, httpClient *http.
 	if d.gateway, err = client.New(client.Config{URL: url, Credential: d.apiKey, HTTPClient: httpClient}); err != nil {
 		return nil, err
 	}
-	cfg.AgentURL = url + "/demo/agent"
+	cfg.AgentURL, cfg.AgentFormat = url+"/demo/agent", "lastword"
 	cfg.APIKeys = append(cfg.APIKeys, d.apiKey)
 	cfg.WebhookSecrets = append(cfg.WebhookSecrets, d.secret.Encode())
 	d.ctx, d.stop = context.WithCancel(ctx)
