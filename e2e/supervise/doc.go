@@ -1,0 +1,2 @@
+// Package supervise tests `lastword run`, `audit` and `files` with real processes.
+package supervise

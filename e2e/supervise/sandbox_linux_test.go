@@ -1,0 +1,93 @@
+package supervise
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/lastword-gateway/lastword/e2e/internal/harness"
+	"github.com/lastword-gateway/lastword/internal/procid"
+	"github.com/lastword-gateway/lastword/internal/session"
+)
+
+// startSandbox makes a PID namespace, and returns the value of --sandbox that enters it.
+// All in it ends with the test.
+func startSandbox(t *testing.T) string {
+	t.Helper()
+	unshare, enter := []string{"--pid", "--fork", "--kill-child", "--mount-proc"}, "--pid --mount"
+	if os.Geteuid() != 0 {
+		unshare, enter = append(unshare, "--map-root-user"), enter+" --user --preserve-credentials"
+	}
+	cmd := exec.Command("unshare", append(unshare, "sh", "-c", "echo ready; read -r never")...)
+	input, _ := cmd.StdinPipe()
+	output, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		t.Skipf("no unshare: %v", err)
+	}
+	t.Cleanup(func() {
+		input.Close()
+		_ = cmd.Wait()
+	})
+	if !bufio.NewScanner(output).Scan() {
+		t.Skip("this user may not make a PID namespace")
+	}
+	first, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", cmd.Process.Pid))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf("nsenter --target %s %s '%s'", strings.TrimSpace(string(first)), enter, harness.Binary)
+}
+
+const streamsInSandbox = "provider; checkpoint c1; count 1 500; await gone; count 501 1000; mark written; complete"
+
+func TestRemoteRunnerIsReattachedThroughTheProbe(t *testing.T) {
+	s := newStage(t, map[string]string{"go": streamsInSandbox})
+	sandbox := startSandbox(t)
+	controller := s.run("--sandbox", sandbox)
+	s.send("go")
+	s.awaitText("500 ")
+	equal(t, "the runner's PID means nothing here", s.runner(1).Look(), procid.Sighting{Elsewhere: true})
+	controller.Kill()
+	s.write("gone", "")
+	s.awaitMark("written")
+
+	s.run().exits(1, "name it with --sandbox")
+	controller = s.run("--sandbox", sandbox).says("reattach_remote_runner")
+	turn := s.ends(1, session.Completed, "")
+	equal(t, "text", s.text(), counted(1, 1000))
+	equal(t, "recoveries", recoveries(turn), []string{"remote_runner_requires_sandbox_verification"})
+	s.wantStarts("fresh")
+	controller.Signal(os.Interrupt)
+	controller.exits(130)
+}
+
+func TestRemoteRunnerIsRefused(t *testing.T) {
+	for name, c := range map[string]struct {
+		script, reason string
+		otherSandbox   bool
+	}{
+		"in another sandbox":              {streamsInSandbox, "remote_runner_verification_failed", true},
+		"with a checkpoint of a stranger": {"LASTWORD_SESSION=other; " + streamsInSandbox, "ambiguous_remote_recovery_evidence", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t, map[string]string{"go": c.script})
+			sandbox := startSandbox(t)
+			controller := s.run("--sandbox", sandbox)
+			s.send("go")
+			s.awaitText("500 ")
+			controller.Kill()
+			if c.otherSandbox {
+				sandbox = startSandbox(t)
+			}
+			s.run("--sandbox", sandbox).exits(1, c.reason)
+			s.ends(1, session.Failed, c.reason)
+			s.write("gone", "")
+			s.awaitMark("written")
+			s.wantStarts("fresh")
+			equal(t, "text", s.text(), counted(1, 500))
+		})
+	}
+}
