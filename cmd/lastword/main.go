@@ -84,6 +84,7 @@ func (p *process) run(ctx context.Context, args []string) int {
 	root.AddCommand(p.serveCommand(), p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.versionCommand())
 	root.AddCommand(p.webhookSecretCommand())
 	root.AddCommand(append(p.runCommands(), p.auditCommand(), p.filesCommand())...)
+	root.AddCommand(p.doctorCommand(), p.healthCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.FlagError(cmd.Flags(), err) })
 	root.SetArgs(args)
 	root.SetOut(p.stdout)
