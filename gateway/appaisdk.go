@@ -7,17 +7,29 @@ import (
 	"github.com/lastword-gateway/lastword/internal/aisdk"
 	"github.com/lastword-gateway/lastword/internal/chat"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/session"
 )
 
-// aiSDKAnswer is the stream for a request: its own turn, which the client adds to the
-// message that it has.
-func (a asked) aiSDKAnswer() (chat.Position, *aisdk.Renderer) {
-	return chat.Position{Span: chat.TurnOf(a.reply)}, &aisdk.Renderer{Asker: a.started}
+// aiSDKAnswer is what a request is sent, on either transport.
+type aiSDKAnswer struct {
+	session  string
+	at       chat.Position
+	renderer *aisdk.Renderer
 }
 
-func (g *Gateway) streamAISDK(c *call, at chat.Position, renderer *aisdk.Renderer) error {
+// ownTurn answers a send. The client adds it to the message that it has.
+func ownTurn(a asked) aiSDKAnswer {
+	return aiSDKAnswer{a.session, chat.Position{Span: chat.TurnOf(a.reply)}, &aisdk.Renderer{Asker: a.started}}
+}
+
+// wholeMessage answers a resume, for which the client starts a fresh parser.
+func wholeMessage(sessionID string, reply session.Reply) aiSDKAnswer {
+	return aiSDKAnswer{sessionID, chat.Position{Span: chat.WholeOf(reply)}, &aisdk.Renderer{Replay: true, MessageID: reply.MessageID}}
+}
+
+func (g *Gateway) streamAISDK(c *call, answer aiSDKAnswer) error {
 	c.w.Header().Set("X-Vercel-Ai-Ui-Message-Stream", "v1")
-	return g.streamAnswer(c, at, renderer, "[DONE]")
+	return g.streamAnswer(c, answer.at, answer.renderer, "[DONE]")
 }
 
 // postAISDK serves POST /v1/ai-sdk/chat.
@@ -26,8 +38,7 @@ func (g *Gateway) postAISDK(c *call) error {
 	if err != nil || a.refused() {
 		return err
 	}
-	at, renderer := a.aiSDKAnswer()
-	return g.streamAISDK(c, at, renderer)
+	return g.streamAISDK(c, ownTurn(a))
 }
 
 // resumeAISDK serves GET /v1/ai-sdk/chat/{chat}/stream.
@@ -37,14 +48,14 @@ func (g *Gateway) resumeAISDK(c *call) error {
 		return err
 	}
 	if has {
-		return g.streamAISDK(c, at, &aisdk.Renderer{Replay: at.Replay})
+		return g.streamAISDK(c, aiSDKAnswer{c.session, at, &aisdk.Renderer{Replay: at.Replay}})
 	}
 	reply, found, err := g.findMissed(c.Context(), c.session, c.URL.Query().Get("after_message"))
 	if err != nil || !found {
 		return c.nothingToResume(err)
 	}
 	c.w.Header().Set(turnHeader, reply.TurnID)
-	return g.streamAISDK(c, chat.Position{Span: chat.WholeOf(reply)}, &aisdk.Renderer{Replay: true, MessageID: reply.MessageID})
+	return g.streamAISDK(c, wholeMessage(c.session, reply))
 }
 
 func (c *call) nothingToResume(err error) error {

@@ -201,3 +201,68 @@ func TestBadChatRequestsAreRefusedByName(t *testing.T) {
 		n.Get("/v1/sessions/s").Refused(404, "not_found")
 	})
 }
+
+func TestTheChatSocketSendsOnlyItsOwnFrames(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		if code := n.DialPath("/v1/ai-sdk/ws?token=wrong").Closed(); code != 4401 {
+			t.Fatalf("closed with %d", code)
+		}
+		route := withPuppet(t, n)
+		token := n.Post("/v1/tokens", `{"sub":"ada","sessions":["s"],"ttl_ms":100000}`).OK().At("token").Text()
+		v := n.With("Cookie", "id=1").DialPath("/v1/ai-sdk/ws?token=" + token)
+		v.Send(`{"type":"resume","requestId":"a","id":"s"}`)
+		v.Expect(`{"type":"no-active","requestId":"a"}`)
+		v.Send(`{"type":"resume","requestId":"b","id":"other"}`)
+		v.Expect(`{"type":"error","requestId":"b","status":403}`)
+		v.Send(`{"type":"subscribe","requestId":"c"}`)
+		v.Expect(`{"type":"error","requestId":"c","status":400}`)
+
+		v.Send(`{"type":"send","requestId":"d","headers":{"x-team":"7"},"body":{"model":"m","id":"other"},%s`, chatBody("one")[1:])
+		call := route.next("").chunks(startChunk)
+		if call.header.Get("Cookie") != "id=1" || call.header.Get("X-Team") != "7" || !strings.HasPrefix(string(call.body), `{"model":"m","id":"s","messages":[`) {
+			t.Fatalf("the route got %v %s", call.header, call.body)
+		}
+		v.Expect(`{"type":"start","requestId":"d"}`)
+		v.Expect(`{"type":"chunk","requestId":"d","sequence":0}`)
+		v.Send(`{"type":"abort","requestId":"d"}`)
+		synctest.Wait()
+		call.chunks(`{"type":"start-step"}`)
+		v.Quiet(99 * time.Second)
+		if code := v.Closed(); code != 4401 || v.Heartbeats() != 0 {
+			t.Fatalf("closed with %d after %d heartbeats", code, v.Heartbeats())
+		}
+		n.State("s").Want(`{"status":"running"}`)
+		call.chunks(finishChunk).ends()
+	}, speakingAISDK, func(c *gateway.Config) { c.AgentForwardHeaders = []string{"Cookie", "X-Team"} })
+}
+
+func TestARetryKeyTellsARepeatedRegenerateFromANewOne(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		route := withPuppet(t, n)
+		regenerate := strings.Replace(chatBody("one"), "submit-", "regenerate-", 1)
+		for _, c := range []struct {
+			key, body, messageID string
+			calls                bool
+		}{{"a", regenerate, "1", true}, {"b", regenerate, "2", true}, {"a", regenerate, "1", false}, {"a", chatBody("two"), "3", true}} {
+			answer, start := beginChat(n, n.With("Idempotency-Key", c.key), c.body), fmt.Sprintf(`{"type":"start","messageId":%q}`, c.messageID)
+			if c.calls {
+				route.next("").chunks(start, finishChunk).ends()
+			}
+			answer().want(t, 200, start)
+			route.wantNoRequest()
+		}
+	}, speakingAISDK)
+}
+
+func TestALargeChunkThatRetentionTookIsNamedAsAGap(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		route := withPuppet(t, n)
+		answer := beginChat(n, n.Caller, chatBody("one"))
+		file := func(fill string) string {
+			return fmt.Sprintf(`{"type":"file","mediaType":"image/png","url":%q}`, strings.Repeat(fill, 40<<10))
+		}
+		route.next("").chunks(startChunk, file("a"), file("b"), finishChunk).ends()
+		answer()
+		beginChat(n, n.Caller, chatBody("one"))().want(t, 200, `{"type":"data-lastword-gap","data":{"from":4,"to":4}}`).want(t, 200, file("b"))
+	}, speakingAISDK, func(c *gateway.Config) { c.InlineBytes, c.RetainBytes = 4<<10, 64<<10 })
+}

@@ -75,7 +75,9 @@ func (g *Gateway) ask(ctx context.Context, identity *auth.Identity, request *cha
 		carried.Body, carried.Translator, carried.Answered = request.Body, request.Translator, make(chan dispatch.RouteAnswer, 1)
 	}
 	ask := request.Ask
-	ask.Subject, ask.Carried, ask.Name = identity.Subject, carried, cmp.Or(ask.Name, header.Get("Idempotency-Key"))
+	if ask.Subject, ask.Carried = identity.Subject, carried; ask.Name == "" {
+		ask.Name, ask.RetryKey = header.Get("Idempotency-Key"), true
+	}
 	if len(ask.Name) > event.MaxIDBytes {
 		return a, problem.New(problem.BadRequest, "Idempotency-Key has at most %d bytes here", event.MaxIDBytes)
 	}

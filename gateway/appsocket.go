@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"net/http"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/lastword-gateway/lastword/internal/chat"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
-	"github.com/lastword-gateway/lastword/outbound"
 )
 
 // maxChatRequests bounds one socket's answers in progress, each of which may hold a
@@ -85,19 +83,31 @@ func (c *chatSocket) begin(f aisdk.Frame) error {
 	}
 	ctx, cancel := context.WithCancel(c.ctx)
 	c.requests[f.RequestID] = cancel
-	go func() {
-		last, err := c.serve(ctx, held.Identity, f)
-		detached := ctx.Err() != nil
-		c.forget(f.RequestID)
-		switch {
-		case detached, errors.Is(err, outbound.ErrClosed):
-		case err != nil:
-			c.fail(f, err)
-		default:
-			_ = c.conn.queue.Put(c.ctx, last) // It fails only once the socket is closing.
-		}
-	}()
+	go c.serve(ctx, held.Identity, f)
 	return nil
+}
+
+// serve answers a send or a resume.
+func (c *chatSocket) serve(ctx context.Context, identity *auth.Identity, f aisdk.Frame) {
+	answer, last, err := c.findAnswer(ctx, identity, f)
+	// A send holds a whole conversation, which must not be kept while its answer streams.
+	f = f.Bare()
+	if err == nil && last == nil {
+		last, err = f.Answer("end"), c.conn.queue.Put(ctx, f.Answer("start"))
+		if err == nil {
+			err = c.conn.g.chatLog().Follow(ctx, answer.session, answer.at, answer.renderer, &chunkFrames{conn: &c.conn, request: f})
+		}
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	c.forget(f.RequestID)
+	if err == nil {
+		err = c.conn.queue.Put(c.ctx, last)
+	}
+	if err != nil && c.ctx.Err() == nil {
+		c.fail(f, err)
+	}
 }
 
 func (c *chatSocket) forget(requestID string) {
@@ -115,44 +125,33 @@ func (c *chatSocket) fail(f aisdk.Frame, err error) {
 	c.conn.queue.Control(f.Error(refusal.Code.Status(), string(rawjson.Encode(map[string]any{"error": refusal}))))
 }
 
-// serve answers a send or a resume, and returns the frame that ends it.
-func (c *chatSocket) serve(ctx context.Context, identity *auth.Identity, f aisdk.Frame) (last []byte, err error) {
+// findAnswer returns the answer to stream, or else the one frame that ends the request.
+func (c *chatSocket) findAnswer(ctx context.Context, identity *auth.Identity, f aisdk.Frame) (answer aiSDKAnswer, only []byte, err error) {
 	g := c.conn.g
 	if f.Type == "resume" {
 		id, err := chatSession(identity, auth.Read, f.ChatID)
 		if err != nil {
-			return nil, err
+			return answer, nil, err
 		}
 		reply, found, err := g.findMissed(ctx, id, f.AfterMessage())
-		if err != nil || !found {
-			return f.Answer("no-active"), err
+		if !found {
+			only = f.Answer("no-active")
 		}
-		return c.follow(ctx, f, id, chat.Position{Span: chat.WholeOf(reply)}, &aisdk.Renderer{Replay: true, MessageID: reply.MessageID})
+		return wholeMessage(id, reply), only, err
 	}
 	request, err := aisdk.Parse(f.Body(), g.limits)
 	if err != nil {
-		return nil, err
+		return answer, nil, err
 	}
 	// A page cannot put its cookies in a frame, nor other headers in a handshake.
 	header := http.Header{}
 	maps.Copy(header, c.forwarded)
 	maps.Copy(header, f.Header())
 	a, err := g.ask(ctx, identity, request, header)
-	if err != nil {
-		return nil, err
-	}
 	if a.refused() {
-		return f.Error(a.route.Status, string(a.route.Body)), nil
+		only = f.Error(a.route.Status, string(a.route.Body))
 	}
-	at, renderer := a.aiSDKAnswer()
-	return c.follow(ctx, f, a.session, at, renderer)
-}
-
-func (c *chatSocket) follow(ctx context.Context, f aisdk.Frame, sessionID string, at chat.Position, renderer chat.Renderer) ([]byte, error) {
-	if err := c.conn.queue.Put(ctx, f.Answer("start")); err != nil {
-		return nil, err
-	}
-	return f.Answer("end"), c.conn.g.chatLog().Follow(ctx, sessionID, at, renderer, &chunkFrames{conn: &c.conn, request: f})
+	return ownTurn(a), only, err
 }
 
 // chunkFrames implements chat.Audience for one request on a socket.

@@ -51,6 +51,8 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 func (g *Gateway) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	refusal := g.account(err)
 	status := refusal.Code.Status()
+	// With it, a client would take the refusal for its route's.
+	w.Header().Del(turnHeader)
 	switch status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")

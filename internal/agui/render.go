@@ -124,8 +124,7 @@ func (o opened) event(kind string) rawjson.Object {
 }
 
 func (r *Renderer) closeAll() {
-	for len(r.open) > 0 {
-		last := r.open[len(r.open)-1]
+	for _, last := range slices.Backward(slices.Clone(r.open)) {
 		if last.bracket == subagentBracket {
 			r.send(append(last.event("SUBAGENT_ERROR"), event.Text("message", "The run ended first.")))
 		} else {

@@ -1,6 +1,8 @@
 package agui
 
 import (
+	"bytes"
+	"encoding/json"
 	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/chat"
@@ -97,9 +99,16 @@ func Rewind(reply session.Reply, context, joiner []byte) (events []rawjson.Objec
 		// the replayed text to it.
 		messages = append(messages, held[asked+1+at].With("content", []byte(`""`)))
 	}
-	events = append(events, chat.Object("MESSAGES_SNAPSHOT", rawjson.Field("messages", chat.Array(messages))))
+	events = append(events, chat.Object("MESSAGES_SNAPSHOT", oneLine("messages", chat.Array(messages))))
 	if state := start.Get("state"); state != nil {
-		events = append(events, chat.Object("STATE_SNAPSHOT", rawjson.Field("snapshot", state)))
+		events = append(events, chat.Object("STATE_SNAPSHOT", oneLine("snapshot", state)))
 	}
 	return events
+}
+
+// oneLine makes a field of part of a request, which may have been pretty-printed.
+func oneLine(name string, value []byte) rawjson.Member {
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, value) // The scanner has accepted it.
+	return rawjson.Field(name, compact.Bytes())
 }

@@ -61,6 +61,9 @@ func (f Frame) AfterMessage() string {
 	return rawjson.Members(f.fields.Get("body")).Text("after_message")
 }
 
+// Bare returns the frame without its content, which is enough to answer it.
+func (f Frame) Bare() Frame { return Frame{RequestID: f.RequestID} }
+
 // Answer makes a frame that has only a type: start, end or no-active.
 func (f Frame) Answer(kind string) []byte { return f.answer(kind) }
 

@@ -143,8 +143,8 @@ func (r *Renderer) End(ending chat.Ending) {
 }
 
 func (r *Renderer) closeParts() {
-	for len(r.open) > 0 {
-		r.send(chat.Object(r.open[0].kind+"-end", event.Value("id", r.open[0].id)))
+	for _, p := range slices.Clone(r.open) {
+		r.send(chat.Object(p.kind+"-end", event.Value("id", p.id)))
 	}
 }
 

@@ -65,7 +65,11 @@ func continueMessage(request *chat.Request, message rawjson.Object, limits event
 		if !event.IsID(call) {
 			continue
 		}
-		shape = append(shape, string(call), strconv.FormatBool(state == "input-available" || state == "approval-requested"))
+		stage := state
+		if strings.HasPrefix(state, "output-") {
+			stage = "output"
+		}
+		shape = append(shape, string(call), stage)
 		var result rawjson.Object
 		switch {
 		case state == "approval-responded" && event.IsID(approval.Get("id")) && !approval.True("isAutomatic"):

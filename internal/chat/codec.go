@@ -74,7 +74,12 @@ func (c Codec) Chunk(e rawjson.Object) rawjson.Object {
 		return nil
 	}
 	for _, move := range c.Rules[chunk.Text("type")].Moves {
-		if value := member(e, move[1]); value != nil {
+		value := member(e, move[1])
+		if value == nil && e.Get("ref") != nil {
+			// The client's schema may require what a stub has lost.
+			value = []byte(`""`)
+		}
+		if value != nil {
 			chunk = append(chunk, rawjson.Field(move[0], value))
 		}
 	}

@@ -64,8 +64,13 @@ func (l Log) Follow(ctx context.Context, sessionID string, at Position, renderer
 			return err
 		}
 		cursor = current.Head.After(at.From)
-	} else if err := f.replay(cursor.Seq, func([]byte) error { return nil }); err != nil || f.player.done {
-		return err
+	} else {
+		// The renderer must know what the client has. A session that is gone is left to
+		// the subscription, whose reset ends the answer.
+		err := f.replay(cursor.Seq, func([]byte) error { return nil })
+		if f.player.done || (err != nil && !problem.Is(err, problem.NotFound) && !problem.Is(err, problem.Gone)) {
+			return err
+		}
 	}
 
 	// The audience's queue has the budget. This one only hands frames over.
@@ -82,8 +87,8 @@ func (l Log) Follow(ctx context.Context, sessionID string, at Position, renderer
 }
 
 // Replay hands on the chunks of as much of an answer as is stored.
-func (l Log) Replay(ctx context.Context, sessionID string, span Span, renderer Renderer, take func(chunk []byte) error) error {
-	return (&follower{Log: l, ctx: ctx, session: sessionID, player: newPlayer(span, renderer)}).replay(query.ToHead, take)
+func (l Log) Replay(ctx context.Context, sessionID string, answer Answer, renderer Renderer, take func(chunk []byte) error) error {
+	return (&follower{Log: l, ctx: ctx, session: sessionID, player: newPlayer(answer.Span, renderer)}).replay(answer.Through, take)
 }
 
 // Whole returns the event that a stub stands for. If retention has removed that, or
@@ -120,9 +125,7 @@ type follower struct {
 
 func (f *follower) replay(through uint64, take func([]byte) error) error {
 	for after := f.player.From; after < through && !f.player.done; {
-		// Most answers are far shorter than what follows them in the log.
-		const stride = 4096
-		events, head, reached, err := f.Reader.Merged(f.ctx, f.session, after, min(through, after+stride+4*(after-f.player.From)), f.Hub.InlineBytes)
+		events, head, reached, err := f.Reader.Merged(f.ctx, f.session, after, through, f.Hub.InlineBytes)
 		if err == nil {
 			err = f.playAll(events, take)
 		}

@@ -17,10 +17,10 @@ type Span struct {
 	Replay bool
 }
 
-// TurnOf is the span of a reply's own turn, and WholeOf that of its whole message.
+// TurnOf is the span of a reply's own turn.
 func TurnOf(reply session.Reply) Span { return Span{From: reply.Start, Last: reply.Start} }
 
-// WholeOf is described with TurnOf.
+// WholeOf is the span of all the turns that built a reply's message.
 func WholeOf(reply session.Reply) Span {
 	return Span{From: reply.From, Last: reply.Start, Replay: true}
 }
@@ -95,7 +95,7 @@ func (p *player) play(e rawjson.Object) {
 	if from := uint64(cmp.Or(first, seq)); from > p.seq+1 {
 		// A turn's start may be among what is gone.
 		p.inTurn, p.inLast = true, p.inLast || from > p.Last+1
-		p.renderer.Aside("gap", "", rawjson.Encode(map[string]uint64{"from": p.seq + 1, "to": from - 1}))
+		p.tellOfGap(p.seq+1, from-1)
 	}
 	p.seq = uint64(seq)
 
@@ -110,9 +110,17 @@ func (p *player) play(e rawjson.Object) {
 		p.end(Ending{Type: kind, Event: e, Code: e.Text("reason"), Message: p.explain(e)})
 	case ends, kind == event.UserMessage:
 	default:
+		if e.Get("ref") != nil {
+			// Only its stub is left.
+			p.tellOfGap(p.seq, p.seq)
+		}
 		p.renderer.Event(e, p.inLast)
 		p.playAsides(kind, e)
 	}
+}
+
+func (p *player) tellOfGap(from, to uint64) {
+	p.renderer.Aside("gap", "", rawjson.Encode(map[string]uint64{"from": from, "to": to}))
 }
 
 func (p *player) playAsides(kind event.Type, e rawjson.Object) {

@@ -66,30 +66,39 @@ func (r *Request) AddResult(fields rawjson.Object, limits event.Limits) error {
 type Exchange struct {
 	// Message is the user.message, or its stub; nil for an answer that nobody asked for.
 	Message rawjson.Object
+	id      string
 	// Answer is nil while there is none.
-	Answer *Span
+	Answer *Answer
+}
+
+// Answer is a span, and a seq that it does not pass.
+type Answer struct {
+	Span
+	Through uint64
 }
 
 // Conversation reads a session as a chat shows it: an edit drops all that followed its
 // message, and a new answer replaces the old.
 func (l Log) Conversation(ctx context.Context, sessionID string) (exchanges []Exchange, err error) {
 	find := func(id string) int {
-		return slices.IndexFunc(exchanges, func(x Exchange) bool { return id != "" && x.Message.Text("request_id") == id })
+		return slices.IndexFunc(exchanges, func(x Exchange) bool { return id != "" && x.id == id })
 	}
+	latest := &Answer{}
 	_, _, err = l.Reader.Walk(ctx, sessionID, 0, query.ToHead, func(entry eventlog.Entry) bool {
 		if !entry.Owed {
 			return true
 		}
 		e := rawjson.Members(entry.AppendEvent(nil))
-		at := find(e.Text("request_id"))
 		switch event.Type(e.Text("type")) {
 		case event.UserMessage:
-			if at >= 0 {
+			if at := find(e.Text("request_id")); at >= 0 {
 				exchanges = exchanges[:at]
 			}
-			exchanges = append(exchanges, Exchange{Message: e})
+			exchanges = append(exchanges, Exchange{Message: e, id: e.Text("request_id")})
 		case event.TurnStarted:
-			exchanges = withTurn(exchanges, at, entry.Seq, e.Text("continues") != "")
+			latest.Through = entry.Seq - 1
+			latest = &Answer{Span: Span{From: entry.Seq - 1, Last: entry.Seq - 1, Replay: true}, Through: query.ToHead}
+			exchanges = withAnswer(exchanges, find(e.Text("request_id")), latest, e.Text("continues") != "")
 		default:
 		}
 		return true
@@ -97,23 +106,22 @@ func (l Log) Conversation(ctx context.Context, sessionID string) (exchanges []Ex
 	return exchanges, err
 }
 
-// withTurn gives a turn to the exchange that it names, or else to the last if that is
+// withAnswer gives a turn's answer to the exchange that it names, or else to the last if that is
 // unanswered.
-func withTurn(exchanges []Exchange, at int, seq uint64, continues bool) []Exchange {
+func withAnswer(exchanges []Exchange, at int, answer *Answer, continues bool) []Exchange {
 	if at < 0 {
 		if at = len(exchanges) - 1; at < 0 || (exchanges[at].Answer != nil && !continues) {
 			exchanges, at = append(exchanges, Exchange{}), at+1
 		}
 	}
 	x := &exchanges[at]
-	answer := Span{From: seq - 1, Last: seq - 1, Replay: true}
 	if x.Answer != nil {
 		exchanges = exchanges[:at+1]
 		if continues {
 			answer.From = x.Answer.From
 		}
 	}
-	x.Answer = &answer
+	x.Answer = answer
 	return exchanges
 }
 

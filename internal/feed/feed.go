@@ -16,7 +16,7 @@ const (
 	// A larger audience is served in rounds, with a rest after each in which commits
 	// gather into one frame: socket writes are most of the cost of fan-out. The first
 	// commit after quiet never waits.
-	restPerViewer = 20 * time.Microsecond
+	restPerViewer = 50 * time.Microsecond
 	maxRest       = 50 * time.Millisecond
 	// maxMissedBytes bounds the commits kept for a subscription during one read.
 	maxMissedBytes = 1 << 20

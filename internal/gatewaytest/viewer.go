@@ -55,11 +55,17 @@ func (c Caller) newViewer() (*Viewer, *http.Client) {
 // Dial opens a WebSocket, and sends nothing on it.
 func (c Caller) Dial() *Viewer {
 	c.t.Helper()
+	return c.DialPath("/v1/ws")
+}
+
+// DialPath is Dial for another route.
+func (c Caller) DialPath(path string) *Viewer {
+	c.t.Helper()
 	v, client := c.newViewer()
 	options := &websocket.DialOptions{HTTPClient: client, HTTPHeader: c.As("").Request(http.MethodGet, "/", nil).Header}
 	var err error
 	//nolint:bodyclose // The library owns the body of a handshake.
-	if v.Socket, _, err = websocket.Dial(c.t.Context(), "ws://"+Host+"/v1/ws", options); err != nil {
+	if v.Socket, _, err = websocket.Dial(c.t.Context(), "ws://"+Host+path, options); err != nil {
 		c.t.Fatal(err)
 	}
 	v.Socket.SetReadLimit(-1)

@@ -3,7 +3,6 @@ package session
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/event"
@@ -24,8 +23,10 @@ type Ask struct {
 	// Continues is the id of the assistant's message that the answer extends, if any.
 	Continues string
 
-	// Name is the caller's own name for this one request, such as a run id.
-	Name string
+	// Name is the caller's own name for this one request. A run id attaches whatever
+	// comes with it; a RetryKey only with the same Digest.
+	Name     string
+	RetryKey bool
 	// Digest is equal for requests that ask the same. The second attaches to the
 	// first's turn; if Repeatable, only while that is open.
 	Digest     string
@@ -81,7 +82,13 @@ func (tx *Tx) Ask(ask Ask, relayed bool) (reply Reply, started bool, err error) 
 	return reply, true, nil
 }
 
-func (a Ask) nameRecord() string   { return "ask/name/" + shortDigest([]byte(a.Name)) }
+func (a Ask) nameRecord() string {
+	if a.RetryKey {
+		return "ask/key/" + shortDigest([]byte(a.Digest+a.Name))
+	}
+	return "ask/name/" + shortDigest([]byte(a.Name))
+}
+
 func (a Ask) digestRecord() string { return "ask/digest/" + a.Digest }
 
 // decisionRecord holds the reply that acted on an approval.
@@ -147,7 +154,7 @@ func (tx *Tx) askByMessage(ask Ask, reply *Reply) (err error) {
 // relay opens a turn for the route, which this node will call.
 func (tx *Tx) relay(ask Ask, reply *Reply) error {
 	if !tx.rules.Backend.Accepting() {
-		return problem.StoreDown(errors.New("the node is shutting down"))
+		return problem.New(problem.Unavailable, "this node is shutting down; send the request again")
 	}
 	if tx.state.Lease.excludes() {
 		return problem.New(problem.TurnInProgress, "another agent holds the session's lease; wait for it")

@@ -169,6 +169,7 @@ func (tx *Tx) replaceDeadCaller() {
 		return
 	}
 	if d.Phase == unanswered && d.Sends < maxSends && tx.pulse.textFrom == 0 && tx.hasBackend() {
+		tx.declineApprovals("attempt_failed")
 		tx.deliver(d)
 		return
 	}
