@@ -10,7 +10,7 @@ import { createProducer } from "../src/producer.ts";
 
 /** Runs the real binary until the test ends. `settings` are environment variables without LASTWORD_. */
 export async function startGateway(settings = {}, flags = []) {
-  const key = randomBytes(24).toString("hex");
+  const key = settings.API_KEYS ?? randomBytes(24).toString("hex");
   const folder = mkdtempSync(join(tmpdir(), "lastword-data-"));
   const all = { API_KEYS: key, JWT_SECRETS: randomBytes(24).toString("hex"), DATA_DIR: folder, ...settings };
   const env = Object.fromEntries(Object.entries(all).map(([name, value]) => [`LASTWORD_${name}`, value]));

@@ -1,6 +1,7 @@
 import { asError, callApp, isBadToken, LastwordError } from "./errors.ts";
 import { postJson, request, retry, sessionPath } from "./http.ts";
 import { defaultTiming, type Lifecycle, type Phase, type Timing } from "./lifecycle.ts";
+import type { ServerFrame, StatusChange } from "./protocol.ts";
 import { createSessions, type Session, type SubscribeOptions } from "./session.ts";
 import { createSocket, type Socket } from "./socket.ts";
 import { createStream } from "./sse.ts";
@@ -13,6 +14,8 @@ export interface ClientOptions {
   getToken(): string | Promise<string>;
   /** `websocket` (the default) shares one socket among all sessions; `sse` makes one request for each. */
   transport?: "websocket" | "sse";
+  /** Open each session this many turns before its end, in place of at its beginning. */
+  lastTurns?: number;
   timing?: Partial<Timing>;
   /** Stand-ins for the globals. */
   fetch?: typeof fetch;
@@ -24,6 +27,15 @@ export interface Client {
   session(id: string): Session;
   /** A session as raw frames, each event once and in order across reconnects. Returns a function that stops. */
   subscribe(session: string, options: SubscribeOptions): () => void;
+  /**
+   * Reports the status of the sessions under a prefix: the 1,000 latest at each connection, and then every change.
+   * It uses a WebSocket whatever the transport. Returns a function that stops.
+   */
+  watch(
+    prefix: string,
+    onChange: (change: StatusChange) => void,
+    onPhase?: SubscribeOptions["onPhase"],
+  ): () => void;
   /** Says that `getToken` has a new token: waiting connections retry at once, and live ones re-authenticate. */
   tokenChanged(): void;
   /** Closes everything for good, and rejects the commands that are still unanswered. */
@@ -60,12 +72,18 @@ export function createClient(options: ClientOptions): Client {
     return socket;
   }
 
-  function subscribe(session: string, { cursor, onFrame, onPhase }: SubscribeOptions): () => void {
+  function subscribe(
+    session: string,
+    { cursor, lastTurns = options.lastTurns, onFrame, onPhase }: SubscribeOptions,
+    prefix?: string,
+  ): () => void {
     lifetime.signal.throwIfAborted();
     let reported: Phase | undefined;
     const subscriber: Subscriber & { cursor?: string } = {
       session,
       cursor,
+      lastTurns,
+      prefix,
       onFrame(frame) {
         if (frame.type !== "subscribed") subscriber.cursor = frame.cursor;
         else if (frame.reset) subscriber.cursor = undefined;
@@ -76,7 +94,7 @@ export function createClient(options: ClientOptions): Client {
       },
     };
     const lifecycle =
-      options.transport === "sse"
+      options.transport === "sse" && prefix === undefined
         ? createStream(context, subscriber)
         : socketFor(session).subscribe(subscriber);
     subscriptions.add(lifecycle);
@@ -123,8 +141,35 @@ export function createClient(options: ClientOptions): Client {
       return (await response.json()) as Body;
     });
 
+  const watch: Client["watch"] = (prefix, onChange, onPhase) => {
+    // The sessions that have changed since the list was asked for, of which it may have older news.
+    let fresher: Set<string> | undefined;
+    function onFrame(frame: ServerFrame): void {
+      if (frame.type === "session") {
+        fresher?.add(frame.session);
+        return onChange(frame);
+      }
+      const changed = (fresher = new Set());
+      const path = `/v1/sessions?limit=1000&prefix=${encodeURIComponent(prefix)}`;
+      retry({ forMs: 60_000, tryMs: 10_000, signal: lifetime.signal }, () =>
+        get<{ sessions: StatusChange[] }>(path),
+      )
+        .then(({ sessions }) => {
+          for (const state of sessions)
+            if (fresher === changed && !changed.has(state.session)) callApp(onChange, state);
+        })
+        .catch(() => {}); // Changes still arrive, and the next connection lists again.
+    }
+    const stop = subscribe(`${prefix}*`, { onFrame, onPhase }, prefix);
+    return () => {
+      fresher = undefined;
+      stop();
+    };
+  };
+
   return {
-    subscribe,
+    subscribe: (session, subscription) => subscribe(session, subscription),
+    watch,
     session: createSessions({ subscribe, get, command }),
     tokenChanged() {
       lastToken = undefined;

@@ -2,6 +2,6 @@ export { createClient, type Client, type ClientOptions } from "./client.ts";
 export { LastwordError } from "./errors.ts";
 export type { Approval, Gap, Item, Job, Message, Notice, OtherEvent, ToolCall, TurnEnd } from "./items.ts";
 export type { Phase, Timing } from "./lifecycle.ts";
-export type { Frame, JobEntry, LoggedEvent, SessionState, Status } from "./protocol.ts";
+export type { Frame, JobEntry, LoggedEvent, SessionState, Status, StatusChange } from "./protocol.ts";
 export type { CommandOptions, Session, SessionActions, SessionView, SubscribeOptions } from "./session.ts";
 export { createReducer, type Reducer, type Transcript } from "./transcript.ts";

@@ -43,6 +43,14 @@ export type Frame =
   | { type: "gap"; session: string; cursor: string; from: number; to: number }
   | { type: "synced"; session: string; cursor: string; seq: number; state: SessionState };
 
+/** A session's status as of a time. A session that was erased is `idle` and `deleted`. */
+export interface StatusChange {
+  readonly session: string;
+  readonly status: Status;
+  readonly updated_at: number;
+  readonly deleted?: true;
+}
+
 export interface Problem {
   code: string;
   message: string;
@@ -58,6 +66,7 @@ export interface TokenStale {
 export type ServerFrame = { id?: string; session?: string } & (
   | Frame
   | TokenStale
+  | ({ type: "session" } & StatusChange)
   | { type: "ready"; heartbeat_ms: number }
   | { type: "ok" | "heartbeat" }
   | ({ type: "error" } & Problem)

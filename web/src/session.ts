@@ -41,6 +41,8 @@ export interface Session extends SessionActions {
 export interface SubscribeOptions {
   /** Resume after the frame that carried this cursor. Without one, the replay starts at the beginning. */
   cursor?: string;
+  /** Start a replay this many turns before the end. The default is the client's. */
+  lastTurns?: number;
   /** Each connection starts with a `subscribed` frame: correct what you hold there, before any event. */
   onFrame(frame: Frame): void;
   onPhase?(phase: Phase, error?: LastwordError): void;

@@ -87,13 +87,18 @@ async function openLink(context: Context, attempt: Attempt<Link, Frame>): Promis
       waiting.delete(frame.id);
       onAnswer?.(frame);
     } else if (frame.type === "token.stale") renewal.warned(frame);
-    else if (frame.session) link.routes.get(frame.session)?.(frame);
+    else if (frame.type === "session") {
+      for (const [key, route] of link.routes)
+        if (key.endsWith("*") && frame.session.startsWith(key.slice(0, -1))) route(frame);
+    } else if (frame.session) link.routes.get(frame.session)?.(frame);
   });
 }
 
 /** Keeps one subscription alive on one link, so that a refusal blocks and retries it alone. */
 function subscribeOn(link: Link, context: Context, subscriber: Subscriber): Lifecycle {
-  const { session, onFrame, onPhase } = subscriber;
+  const { session, prefix, onFrame, onPhase } = subscriber;
+  const verb = prefix === undefined ? "subscribe" : "watch";
+  const target = prefix === undefined ? { session } : { prefix };
   let refused = false;
 
   async function subscribe(attempt: Attempt<Frame, Frame>): Promise<void> {
@@ -105,22 +110,25 @@ function subscribeOn(link: Link, context: Context, subscriber: Subscriber): Life
         const error = fromProblem(frame);
         refused = isAuthRefusal(error);
         attempt.end(error);
-      } else if (frame.type === "subscribed") attempt.open(frame);
-      else if (isSubscriptionFrame(frame)) attempt.deliver(frame);
+      } else if (frame.type === "subscribed" || frame.type === "ok") attempt.open(frame as Frame);
+      else if (isSubscriptionFrame(frame) || frame.type === "session") attempt.deliver(frame as Frame);
     }
 
     attempt.signal.addEventListener("abort", () => {
       link.routes.delete(session);
-      link.ask({ type: "unsubscribe", session });
+      link.ask({ type: `un${verb}`, ...target });
     });
     // Until the answer, frames belong to an earlier subscription. But a new token that
     // does not cover the session ends this one with an error, and no answer follows.
     link.routes.set(session, (frame) => frame.type === "error" && receive(frame));
-    link.ask({ type: "subscribe", session, cursor: subscriber.cursor }, (answer) => {
-      if (attempt.signal.aborted) return;
-      link.routes.set(session, receive);
-      receive(answer);
-    });
+    link.ask(
+      { type: verb, ...target, cursor: subscriber.cursor, last_turns: subscriber.lastTurns },
+      (answer) => {
+        if (attempt.signal.aborted) return;
+        link.routes.set(session, receive);
+        receive(answer);
+      },
+    );
   }
 
   // Silence is the socket's to judge.

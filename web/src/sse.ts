@@ -26,7 +26,12 @@ export function createStream(context: Context, subscriber: Subscriber): Lifecycl
     }
 
     async function read(token: string, signal: AbortSignal): Promise<never> {
-      const query = subscriber.cursor ? `?cursor=${encodeURIComponent(subscriber.cursor)}` : "";
+      const { cursor, lastTurns } = subscriber;
+      const parameters = [
+        cursor && `cursor=${encodeURIComponent(cursor)}`,
+        lastTurns && `last_turns=${lastTurns}`,
+      ];
+      const query = parameters.some(Boolean) ? `?${parameters.filter(Boolean).join("&")}` : "";
       const response = await request(context, token, `${sessionPath(subscriber.session)}/events${query}`, {
         headers: { Accept: "text/event-stream" },
         cache: "no-store",

@@ -22,6 +22,9 @@ export interface Context extends Endpoint {
 export interface Subscriber {
   readonly session: string;
   readonly cursor: string | undefined;
+  readonly lastTurns?: number;
+  /** Makes it a watch of this prefix. `session` is then only its key, and its frames are not a subscription's. */
+  readonly prefix?: string;
   onFrame(frame: Frame): void;
   onPhase(phase: Phase, error?: LastwordError): void;
 }

@@ -1,0 +1,41 @@
+// An ordinary AI SDK route. It knows nothing of Lastword.
+import {
+  convertToModelMessages,
+  createUIMessageStreamResponse,
+  stepCountIs,
+  streamText,
+  tool,
+  toUIMessageStream,
+  type UIMessage,
+} from "ai";
+import type { Context } from "hono";
+import { z } from "zod";
+import { userOf } from "./login.ts";
+import { model } from "./model.ts";
+
+let deployments = 0;
+
+export async function chat(c: Context): Promise<Response> {
+  const user = await userOf(c);
+  if (!user) return c.text("Sign in to chat.", 401);
+  const { messages } = await c.req.json<{ messages: UIMessage[] }>();
+
+  const result = streamText({
+    model,
+    messages: await convertToModelMessages(messages, { ignoreIncompleteToolCalls: true }),
+    abortSignal: c.req.raw.signal,
+    stopWhen: stepCountIs(5),
+    tools: {
+      deploy: tool({
+        description: "Deploy the site. In this example it only counts how often it has run.",
+        inputSchema: z.object({ target: z.string() }),
+        execute({ target }) {
+          console.log(`deployment ${++deployments} by ${JSON.stringify(user)}`);
+          return { target, deployment: deployments };
+        },
+      }),
+    },
+    toolApproval: { deploy: "user-approval" },
+  });
+  return createUIMessageStreamResponse({ stream: toUIMessageStream({ stream: result.stream }) });
+}

@@ -1,0 +1,115 @@
+import {
+  DefaultChatTransport,
+  readUIMessageStream,
+  type ChatTransport,
+  type HttpChatTransportInitOptions,
+  type UIMessage,
+  type UIMessageChunk,
+} from "ai";
+import { Answers, type GatewayOptions } from "./answers.ts";
+import { randomId } from "./http.ts";
+
+export interface LastwordChatTransportOptions<Message extends UIMessage>
+  extends
+    GatewayOptions,
+    Pick<
+      HttpChatTransportInitOptions<Message>,
+      "credentials" | "headers" | "body" | "prepareSendMessagesRequest"
+    > {
+  /**
+   * The id of the last message that the page loaded from the app's own database. A resume then also brings
+   * an answer that has finished since. `history` needs no such help.
+   */
+  afterMessage?(chatId: string): string | undefined;
+}
+
+type Call<Method extends "sendMessages" | "reconnectToStream", Message extends UIMessage> = Parameters<
+  ChatTransport<Message>[Method]
+>[0];
+
+const chatsPath = "/v1/ai-sdk/chat";
+const chatPath = (chatId: string): string => `${chatsPath}/${encodeURIComponent(chatId)}`;
+
+/** The AI SDK's HTTP transport, through a gateway. A dropped link or an expired token never shows in the chat. */
+export class LastwordChatTransport<Message extends UIMessage = UIMessage> implements ChatTransport<Message> {
+  readonly resumeStreamIsReplay = true;
+  readonly #options: LastwordChatTransportOptions<Message>;
+  readonly #answers: Answers;
+  /** For each chat, the message whose answer `history` found unfinished. */
+  readonly #awaited = new Map<string, string | undefined>();
+
+  constructor(options: LastwordChatTransportOptions<Message>) {
+    this.#options = options;
+    this.#answers = new Answers(options);
+  }
+
+  sendMessages(call: Call<"sendMessages", Message>): Promise<ReadableStream<UIMessageChunk>> {
+    const key = randomId();
+    this.#awaited.delete(call.chatId);
+    return this.#stock((init) => {
+      const headers = new Headers(init.headers);
+      headers.set("Idempotency-Key", key);
+      return this.#answers.open(chatPath(call.chatId), chatsPath, { ...init, headers }, key);
+    }).sendMessages(call);
+  }
+
+  reconnectToStream(
+    call: Call<"reconnectToStream", Message>,
+  ): Promise<ReadableStream<UIMessageChunk> | null> {
+    const path = chatPath(call.chatId);
+    const after = this.#options.afterMessage?.(call.chatId) ?? this.#awaited.get(call.chatId);
+    const query = after ? `?after_message=${encodeURIComponent(after)}` : "";
+    return this.#stock((init) => this.#answers.open(path, `${path}/stream${query}`, init)).reconnectToStream(
+      call,
+    );
+  }
+
+  /** Cancels the answer, for every tab. The `stop` of `useChat` only stops this page from reading it. */
+  async stop(chatId: string): Promise<void> {
+    await this.#answers.stop(chatPath(chatId), "message_id", await this.#login());
+  }
+
+  /** A chat's messages as the gateway has them, for an app that keeps none itself. An unknown chat has none. */
+  async history(chatId: string): Promise<Message[]> {
+    type Exchange = { message: Message | null; chunks: UIMessageChunk[] };
+    const path = `${chatPath(chatId)}/history`;
+    const { exchanges } = await this.#answers.json<{ exchanges: Exchange[] }>(path, await this.#login());
+    const last = exchanges.at(-1);
+    this.#awaited.set(
+      chatId,
+      last?.chunks.some(({ type }) => type === "finish") ? undefined : last?.message?.id,
+    );
+    const messages: Message[] = [];
+    for (const { message, chunks } of exchanges) {
+      if (message) messages.push(message);
+      const answer = await fold<Message>(chunks);
+      if (answer?.parts.length) messages.push(answer);
+    }
+    return messages;
+  }
+
+  #stock(open: (init: RequestInit) => Promise<Response>): DefaultChatTransport<Message> {
+    return new DefaultChatTransport({ ...this.#options, fetch: (_url, init = {}) => open(init) });
+  }
+
+  /** What a proxy in front of the gateway may want of every request. */
+  async #login(): Promise<RequestInit> {
+    const { headers, credentials } = this.#options;
+    return {
+      headers: await (typeof headers === "function" ? headers() : headers),
+      credentials: await (typeof credentials === "function" ? credentials() : credentials),
+    };
+  }
+}
+
+async function fold<Message extends UIMessage>(chunks: UIMessageChunk[]): Promise<Message | undefined> {
+  const stream = new ReadableStream<UIMessageChunk>({
+    start(controller) {
+      for (const chunk of chunks) controller.enqueue(chunk);
+      controller.close();
+    },
+  });
+  let folded: Message | undefined;
+  for await (const message of readUIMessageStream<Message>({ stream })) folded = message;
+  return folded;
+}
