@@ -45,16 +45,16 @@ func (s *script) stamped(l line) line {
 }
 
 // steps is how many publishes a turn takes.
-func (s *script) steps() int { return 6 + s.random.IntN(12) }
+func (s *script) steps() int { return 4 + s.random.IntN(8) }
 
 // rest is the pause between two steps.
-func (s *script) rest() time.Duration { return time.Duration(50+s.random.IntN(150)) * time.Millisecond }
+func (s *script) rest() time.Duration { return time.Duration(100+s.random.IntN(300)) * time.Millisecond }
 
-// step is some text, perhaps a new tool call, and whatever has come due.
+// step is some text, perhaps new tool calls, and whatever has come due.
 func (s *script) step() (lines []line) {
 	deltas, padding := s.random.IntN(4), ""
 	if s.session.loud {
-		deltas = s.random.IntN(240)
+		deltas = s.random.IntN(640)
 	}
 	if s.session.floodsOwed.Load() > 0 && s.session.floodsOwed.Add(-1) >= 0 {
 		deltas, padding = 64, " "+strings.Repeat("~", floodBytes/64)
@@ -62,7 +62,7 @@ func (s *script) step() (lines []line) {
 	for range deltas {
 		lines = append(lines, line{json: `{"type":"assistant.delta","text":"@` + padding + `;"}`})
 	}
-	if s.random.IntN(3) > 0 {
+	for range s.random.IntN(5) {
 		s.planJob()
 	}
 	if len(s.later) > 0 {
