@@ -32,6 +32,9 @@ type Node struct {
 	t       testing.TB
 }
 
+// At is a gateway that is reached at an address, such as that of a proxy.
+func At(t testing.TB, address string) *Node { return &Node{Address: address, t: t} }
+
 // StartNode starts a gateway with the test credentials on a free port, on the
 // embedded store unless env names another.
 func StartNode(t testing.TB, env ...string) *Node {
@@ -74,15 +77,9 @@ type Answer struct {
 // another Authorization.
 func (n *Node) Call(method, path, body string, headers ...string) Answer {
 	n.t.Helper()
-	return n.Send(method, path, strings.NewReader(body), headers...)
-}
-
-// Send is Call for a body that is made as it goes.
-func (n *Node) Send(method, path string, body io.Reader, headers ...string) Answer {
-	n.t.Helper()
 	ctx, cancel := context.WithTimeout(n.t.Context(), Patience)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+n.Address+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+n.Address+path, strings.NewReader(body))
 	if err != nil {
 		n.t.Fatal(err)
 	}

@@ -74,7 +74,7 @@ func (o *Output) Len() int {
 	return o.buffer.Len()
 }
 
-// Process is one run of the binary. It is killed when the test ends, and a data
+// Process is one run of a program. It is killed when the test ends, and a data
 // race or a crash in it fails the test.
 type Process struct {
 	Cmd            *exec.Cmd
@@ -87,7 +87,13 @@ type Process struct {
 // data folder are out of its reach.
 func Start(t testing.TB, env []string, args ...string) *Process {
 	t.Helper()
-	p := &Process{Cmd: exec.Command(Binary, args...), exited: make(chan struct{})}
+	return StartProgram(t, Binary, env, args...)
+}
+
+// StartProgram is Start for any program.
+func StartProgram(t testing.TB, program string, env []string, args ...string) *Process {
+	t.Helper()
+	p := &Process{Cmd: exec.Command(program, args...), exited: make(chan struct{})}
 	p.Cmd.Dir = t.TempDir()
 	p.Cmd.Env = append([]string{"HOME=" + p.Cmd.Dir, "GORACE=atexit_sleep_ms=0"}, env...)
 	p.Cmd.Stdout, p.Cmd.Stderr = &p.Stdout, &p.Stderr
@@ -105,13 +111,14 @@ func Start(t testing.TB, env []string, args ...string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		log := p.Stderr.String()
-		for _, sign := range []string{"DATA RACE", "panic", "fatal error"} {
+		for _, sign := range []string{"DATA RACE", "fatal error", "panic"} {
 			if at := strings.Index(log, sign); at >= 0 {
 				t.Errorf("the process reported: %.4000s", log[at:])
+				break
 			}
 		}
 		if t.Failed() {
-			t.Logf("stderr of lastword %s:\n%.8000s", strings.Join(args, " "), log)
+			t.Logf("stderr of %s %s:\n%.8000s", filepath.Base(program), strings.Join(args, " "), log)
 		}
 	})
 	return p
