@@ -81,6 +81,26 @@ func New(ctx context.Context, cfg Config) (*Gateway, error) {
 	return g, nil
 }
 
+// Check returns what New would find wrong with cfg, without opening the store. It
+// reads the public keys, and fetches the JWKS.
+func Check(ctx context.Context, cfg Config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	authority, err := auth.New(ctx, cfg.auth(), nil)
+	if err == nil {
+		authority.Close()
+	}
+	return err
+}
+
+func (c Config) auth() auth.Config {
+	return auth.Config{
+		APIKeys: c.APIKeys, Secrets: c.JWTSecrets, PublicKeyFile: c.JWTPublicKeyFile,
+		JWKSURL: c.JWKSURL, Issuer: c.JWTIssuer, Audience: c.JWTAudience, GrantTemplate: c.GrantTemplate, Logger: c.Logger,
+	}
+}
+
 func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, error) {
 	if err := checkFormat(ctx, st); err != nil {
 		return nil, err
@@ -89,10 +109,7 @@ func newOnStore(ctx context.Context, cfg Config, st store.Store) (*Gateway, erro
 	if err != nil {
 		return nil, err
 	}
-	authority, err := auth.New(ctx, auth.Config{
-		APIKeys: cfg.APIKeys, Secrets: cfg.JWTSecrets, PublicKeyFile: cfg.JWTPublicKeyFile,
-		JWKSURL: cfg.JWKSURL, Issuer: cfg.JWTIssuer, Audience: cfg.JWTAudience, GrantTemplate: cfg.GrantTemplate, Logger: cfg.Logger,
-	}, sharedValues{st})
+	authority, err := auth.New(ctx, cfg.auth(), sharedValues{st})
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,10 @@ package doctor
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -20,13 +20,13 @@ const usualIdleTimeout = time.Minute
 // CheckSettings reports whether `lastword serve` would take s, and what is risky in it.
 func CheckSettings(ctx context.Context, s settings.Settings, report Report) {
 	const check = "settings"
-	if err := rehearse(ctx, s); err != nil {
+	if err := checkStart(ctx, s); err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			report.fail(check, errors.New(line), "")
 		}
 		return
 	}
-	report.ok(check, "a gateway starts with them")
+	report.ok(check, "they are valid")
 	if s.Heartbeat >= usualIdleTimeout {
 		report.warn(check, fmt.Sprintf("heartbeats come every %v, and many proxies close a connection after %v of silence", s.Heartbeat, usualIdleTimeout),
 			"lower LASTWORD_HEARTBEAT")
@@ -36,21 +36,17 @@ func CheckSettings(ctx context.Context, s settings.Settings, report Report) {
 	}
 }
 
-// rehearse starts a gateway on an empty store of its own, where it has no work to take on.
-func rehearse(ctx context.Context, s settings.Settings) error {
-	scratch, err := os.MkdirTemp("", "lastword-doctor-")
-	if err != nil {
+// checkStart writes nothing, since a container may have no place to write to.
+func checkStart(ctx context.Context, s settings.Settings) error {
+	if err := s.CheckSecrets(); err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
-	s.DataDir = scratch
-	if _, err := s.EnsureSecrets(); err != nil {
-		return err
+	// These stand for the secrets that a node on the embedded store generates.
+	for _, secrets := range []*[]string{&s.APIKeys, &s.JWTSecrets} {
+		if len(*secrets) == 0 {
+			*secrets = []string{rand.Text() + rand.Text()}
+		}
 	}
-	s.Store, s.Logger = "", slog.New(slog.DiscardHandler)
-	node, err := gateway.New(ctx, s.Config)
-	if err != nil {
-		return err
-	}
-	return node.Shutdown(ctx)
+	s.Logger = slog.New(slog.DiscardHandler)
+	return gateway.Check(ctx, s.Config)
 }

@@ -17,14 +17,22 @@ const (
 	jwtSecretFile = "jwt_secret"
 )
 
+// CheckSecrets refuses to leave secrets to be generated on Redis, where all nodes
+// must hold the same ones.
+func (s *Settings) CheckSecrets() error {
+	if s.Store != "" && (len(s.APIKeys) == 0 || len(s.JWTSecrets) == 0) {
+		return errors.New("with Redis, set both LASTWORD_API_KEYS and LASTWORD_JWT_SECRETS, " +
+			"to the same values on every node; `openssl rand -hex 32` makes one")
+	}
+	return nil
+}
+
 // EnsureSecrets fills in the API key and the JWT secret that were left unset,
-// from files in the data folder that it makes on first use. Nodes on Redis must
-// all hold the same secrets, so there it refuses instead. keyFile is the file of
+// from files in the data folder that it makes on first use. keyFile is the file of
 // the API key, or empty if the key was configured.
 func (s *Settings) EnsureSecrets() (keyFile string, err error) {
-	if s.Store != "" && (len(s.APIKeys) == 0 || len(s.JWTSecrets) == 0) {
-		return "", errors.New("with Redis, set both LASTWORD_API_KEYS and LASTWORD_JWT_SECRETS, " +
-			"to the same values on every node; `openssl rand -hex 32` makes one")
+	if err := s.CheckSecrets(); err != nil {
+		return "", err
 	}
 	if len(s.JWTSecrets) == 0 {
 		secret, err := generated(filepath.Join(s.DataDir, jwtSecretFile))
