@@ -1,0 +1,1025 @@
+openapi: 3.0.3
+info:
+  title: Lastword
+  version: "1"
+  description: >-
+    The HTTP routes of the gateway. protocol.md has the events, the frames of the WebSocket and of SSE, and the limits.
+    Times are Unix milliseconds. Ignore members that you do not know. Each summary ends with the scope that a token
+    needs; an API key may do everything.
+  license: {name: Apache-2.0}
+servers:
+  - url: http://127.0.0.1:8080
+security:
+  - bearer: []
+  - tokenHeader: []
+tags:
+  - {name: events, description: Publishing and reading.}
+  - {name: sessions, description: "State, lists and erasure."}
+  - {name: agents, description: Viewers' commands and agents' leases.}
+  - {name: tokens, description: Credentials.}
+  - {name: frameworks, description: The stock clients of the AI SDK and AG-UI.}
+  - {name: runs, description: What `lastword run` records and calls.}
+  - {name: node, description: One gateway process.}
+
+paths:
+  /v1/ws:
+    get:
+      operationId: openSocket
+      tags: [events]
+      summary: Open a WebSocket, whose first frame is `auth`
+      security: []
+      responses:
+        "101": {description: The socket is open.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/events:
+    parameters: [$ref: "#/components/parameters/session"]
+    post:
+      operationId: publish
+      tags: [events]
+      summary: Append events (publish)
+      parameters:
+        - {name: Idempotency-Key, in: header, description: Names one sequence of events. Those already taken are skipped., schema: {type: string}}
+        - {name: Lastword-Offset, in: header, description: Where in that sequence the body starts., schema: {$ref: "#/components/schemas/Count"}}
+        - {name: Lastword-Fence, in: header, description: Needed while a lease is held., schema: {$ref: "#/components/schemas/Count"}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/EventOrEvents"}
+          application/x-ndjson:
+            schema: {type: string, description: "One event on each line, committed as it arrives."}
+      responses:
+        "200":
+          description: The events are stored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: getEvents
+      tags: [events]
+      summary: Read a page of history, or subscribe over SSE (read)
+      description: "With `Accept: text/event-stream` it is a subscription, and only `cursor` and `Last-Event-ID` apply."
+      security: [bearer: [], tokenHeader: [], tokenQuery: []]
+      parameters:
+        - $ref: "#/components/parameters/after"
+        - {name: before, in: query, description: Gives the last events below this seq., schema: {$ref: "#/components/schemas/Count"}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+        - {name: cursor, in: query, description: Resumes a subscription., schema: {type: string}}
+        - {name: Last-Event-ID, in: header, description: A cursor that wins over the one in the query., schema: {type: string}}
+      responses:
+        "200":
+          description: Unmerged events, or one frame on each `data:` line.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/EventPage"}}
+            text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/events:
+    post:
+      operationId: publishToMany
+      tags: [events]
+      summary: Append events to many sessions (publish)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: array
+              maxItems: 10000
+              items:
+                type: object
+                required: [session, events]
+                properties:
+                  session: {$ref: "#/components/schemas/SessionId"}
+                  events: {$ref: "#/components/schemas/EventOrEvents"}
+                  key: {type: string}
+                  offset: {$ref: "#/components/schemas/Count"}
+                  fence: {$ref: "#/components/schemas/Count"}
+      responses:
+        "200":
+          description: One result for each item, in order.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [results]
+                properties:
+                  results:
+                    type: array
+                    items:
+                      oneOf: [$ref: "#/components/schemas/Receipt", $ref: "#/components/schemas/Error"]
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/bodies/{body}:
+    get:
+      operationId: getLargeEvent
+      tags: [events]
+      summary: Read the whole of a large event, at its stub's `ref` (read)
+      parameters:
+        - $ref: "#/components/parameters/session"
+        - {name: body, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: The event. One that has left retention gives 410.
+          content: {application/json: {schema: {$ref: "#/components/schemas/LoggedEvent"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/turns/{turn}/events:
+    get:
+      operationId: getTurnEvents
+      tags: [events]
+      summary: Read one turn's events, merged (read)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/turn", $ref: "#/components/parameters/after"]
+      responses:
+        "200":
+          description: A page of the turn.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, next]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/LoggedEvent"}}
+                  next: {type: integer, format: int64, nullable: true, description: The next `after`.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      tags: [sessions]
+      summary: List the sessions that the caller may read, most recently active first (read)
+      parameters:
+        - {name: prefix, in: query, schema: {type: string}}
+        - {name: status, in: query, schema: {$ref: "#/components/schemas/Status"}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - $ref: "#/components/parameters/page"
+      responses:
+        "200":
+          description: A page, which may be short without being the last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sessions, next]
+                properties:
+                  sessions: {type: array, items: {$ref: "#/components/schemas/State"}}
+                  next: {$ref: "#/components/schemas/NextPage"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteSessions
+      tags: [sessions]
+      summary: Erase every session with a prefix (admin)
+      parameters:
+        - {name: prefix, in: query, required: true, schema: {type: string, pattern: ":$"}}
+        - $ref: "#/components/parameters/seal"
+      responses:
+        "200":
+          description: They are erased. After an error, repeat the request to erase the rest.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [prefix, deleted, sealed]
+                properties:
+                  prefix: {type: string}
+                  deleted: {$ref: "#/components/schemas/Count"}
+                  sealed: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}:
+    parameters: [$ref: "#/components/parameters/session"]
+    get:
+      operationId: getSession
+      tags: [sessions]
+      summary: Read a session's state (read)
+      responses:
+        "200":
+          description: The state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/State"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteSession
+      tags: [sessions]
+      summary: Erase a session, and reset its viewers (admin)
+      parameters: [$ref: "#/components/parameters/seal"]
+      responses:
+        "200":
+          description: It is erased.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [session, deleted, sealed]
+                properties:
+                  session: {type: string}
+                  deleted: {type: boolean}
+                  sealed: {type: boolean}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/jobs/{job}:
+    get:
+      operationId: getJob
+      tags: [sessions]
+      summary: Read a job as it was last shown (read)
+      parameters:
+        - $ref: "#/components/parameters/session"
+        - {name: job, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: Its last change or outcome, even if that event has left retention.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/commands:
+    post:
+      operationId: sendCommand
+      tags: [agents]
+      summary: Send a message, cancel a turn or answer an approval (send)
+      parameters: [$ref: "#/components/parameters/session"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - title: send
+                  type: object
+                  required: [type, request_id, text]
+                  properties:
+                    type: {type: string, enum: [send]}
+                    request_id: {type: string}
+                    text: {type: string}
+                    data: {description: Any JSON.}
+                - title: cancel
+                  type: object
+                  required: [type, request_id]
+                  properties:
+                    type: {type: string, enum: [cancel]}
+                    request_id: {type: string}
+                    turn_id: {type: string}
+                - title: approve
+                  type: object
+                  required: [type, request_id, approval_id, approved]
+                  properties:
+                    type: {type: string, enum: [approve]}
+                    request_id: {type: string}
+                    approval_id: {type: string}
+                    approved: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/lease:
+    parameters: [$ref: "#/components/parameters/session"]
+    post:
+      operationId: acquireLease
+      tags: [agents]
+      summary: Take the session's lease (publish)
+      parameters:
+        - {name: force, in: query, description: Takes it from any holder. Needs admin., schema: {type: boolean}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [owner]
+              properties:
+                owner: {type: string}
+                ttl_ms: {type: integer, minimum: 100, maximum: 86400000}
+                continues: {type: boolean, description: Keeps the unfinished text of a recovering turn.}
+                controller: {type: object, description: "The holding process. With one, expiry alone never frees the lease."}
+                evidence:
+                  type: object
+                  required: [fence, reason]
+                  properties:
+                    fence: {$ref: "#/components/schemas/Count"}
+                    reason: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: renewLease
+      tags: [agents]
+      summary: Renew the lease (publish)
+      parameters: [$ref: "#/components/parameters/fence"]
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: releaseLease
+      tags: [agents]
+      summary: Release the lease (publish)
+      parameters: [$ref: "#/components/parameters/fence"]
+      responses:
+        "200":
+          description: It is free.
+          content:
+            application/json:
+              schema: {type: object, required: [released], properties: {released: {type: boolean}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/tokens:
+    post:
+      operationId: mintToken
+      tags: [tokens]
+      summary: Mint a token (API key)
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [sub, sessions]
+              properties:
+                sub: {type: string}
+                sessions: {type: array, items: {type: string}, description: "Ids, prefixes that end in `:*`, or `*`."}
+                scope: {type: string, default: read send, description: "Any of read, send, publish and admin, with spaces between."}
+                ttl_ms: {$ref: "#/components/schemas/Count"}
+      responses:
+        "200":
+          description: A JWT.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [token, generation, expires_at]
+                properties:
+                  token: {type: string}
+                  generation: {$ref: "#/components/schemas/Count"}
+                  expires_at: {$ref: "#/components/schemas/Time"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/subjects/{subject}/rotate:
+    post:
+      operationId: rotateSubject
+      tags: [tokens]
+      summary: Retire every token of a subject (admin)
+      parameters:
+        - {name: subject, in: path, required: true, schema: {type: string}}
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                grace_ms: {type: integer, minimum: 0, description: How long open subscriptions go on. 0 revokes at once.}
+      responses:
+        "200":
+          description: The subject's new generation.
+          content:
+            application/json:
+              schema: {type: object, required: [generation], properties: {generation: {$ref: "#/components/schemas/Count"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/me:
+    get:
+      operationId: getCaller
+      tags: [tokens]
+      summary: Describe the caller's credential (any)
+      responses:
+        "200":
+          description: What it may do.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [subject, sessions, scope, api_key, expires_at]
+                properties:
+                  subject: {type: string}
+                  sessions: {type: array, items: {type: string}}
+                  scope: {type: string}
+                  api_key: {type: boolean}
+                  expires_at: {$ref: "#/components/schemas/TimeOrNull"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/webhook-secret:
+    get:
+      operationId: getWebhookSecret
+      tags: [tokens]
+      summary: Read the secret that signs dispatches and webhooks (API key)
+      responses:
+        "200":
+          description: The secret.
+          content:
+            application/json:
+              schema: {type: object, required: [secret], properties: {secret: {type: string, pattern: "^whsec_"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ai-sdk/ws:
+    get:
+      operationId: openAiSdkSocket
+      tags: [frameworks]
+      summary: Open a WebSocket for the AI SDK's WebSocketChatTransport (read, send)
+      description: A bad token closes the socket with 4401.
+      security: [tokenQuery: [], bearer: [], tokenHeader: []]
+      responses:
+        "101": {description: The socket is open.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ai-sdk/chat:
+    post:
+      operationId: askAiSdk
+      tags: [frameworks]
+      summary: Start or join a turn, for the AI SDK's DefaultChatTransport (read, send)
+      parameters: [$ref: "#/components/parameters/position"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: As useChat sends it, with `messages` or only the last `message`.
+              required: [id]
+              properties:
+                id: {type: string}
+                messages: {type: array, items: {type: object}}
+                message: {type: object}
+      responses:
+        "200": {$ref: "#/components/responses/Answer"}
+        default: {$ref: "#/components/responses/ErrorOrRelayed"}
+
+  /v1/ai-sdk/chat/{chat}/stream:
+    get:
+      operationId: resumeAiSdk
+      tags: [frameworks]
+      summary: Resume the chat's answer (read)
+      parameters:
+        - $ref: "#/components/parameters/chat"
+        - $ref: "#/components/parameters/position"
+        - {name: after_message, in: query, description: Also replays a finished answer that follows this message., schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Answer"}
+        "204": {description: There is nothing to resume.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ai-sdk/chat/{chat}/history:
+    get:
+      operationId: getAiSdkHistory
+      tags: [frameworks]
+      summary: Read each user message with the chunks of its answer (read)
+      parameters: [$ref: "#/components/parameters/chat"]
+      responses:
+        "200":
+          description: The conversation, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [exchanges]
+                properties:
+                  exchanges:
+                    type: array
+                    items:
+                      type: object
+                      required: [message, chunks]
+                      properties:
+                        message: {type: object, nullable: true}
+                        chunks: {type: array, items: {type: object}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ai-sdk/chat/{chat}/stop:
+    post:
+      operationId: stopAiSdk
+      tags: [frameworks]
+      summary: Cancel the chat's turn (send)
+      parameters: [$ref: "#/components/parameters/chat"]
+      requestBody: {$ref: "#/components/requestBodies/Stop"}
+      responses:
+        "200": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ag-ui:
+    post:
+      operationId: runAgUi
+      tags: [frameworks]
+      summary: Start or join a run, for AG-UI's HttpAgent (read, send)
+      parameters: [$ref: "#/components/parameters/position"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: AG-UI's RunAgentInput.
+              required: [threadId, runId]
+              properties:
+                threadId: {type: string}
+                runId: {type: string}
+                messages: {type: array, items: {type: object}}
+      responses:
+        "200": {$ref: "#/components/responses/Answer"}
+        default: {$ref: "#/components/responses/ErrorOrRelayed"}
+
+  /v1/ag-ui/{chat}/stream:
+    parameters: [$ref: "#/components/parameters/chat", $ref: "#/components/parameters/position"]
+    get:
+      operationId: resumeAgUi
+      tags: [frameworks]
+      summary: Follow the thread's latest run (read)
+      responses:
+        "200": {$ref: "#/components/responses/Answer"}
+        "204": {description: The thread has had no run.}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: resumeAgUiWithMessages
+      tags: [frameworks]
+      summary: Follow the thread's latest run, given the messages that the client holds (read)
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {messages: {type: array, items: {type: object}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Answer"}
+        "204": {description: The thread has had no run.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/ag-ui/{chat}/stop:
+    post:
+      operationId: stopAgUi
+      tags: [frameworks]
+      summary: Cancel the thread's run (send)
+      parameters: [$ref: "#/components/parameters/chat"]
+      requestBody: {$ref: "#/components/requestBodies/Stop"}
+      responses:
+        "200": {$ref: "#/components/responses/Command"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/turns:
+    get:
+      operationId: listTurns
+      tags: [runs]
+      summary: List the records of turns, newest first (read)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/turnLimit", $ref: "#/components/parameters/page"]
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turns, next]
+                properties:
+                  turns: {type: array, items: {$ref: "#/components/schemas/TurnRecord"}}
+                  next: {$ref: "#/components/schemas/NextPage"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/turns/{turn}:
+    get:
+      operationId: getTurn
+      tags: [runs]
+      summary: Read a turn's record (read)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/turn"]
+      responses:
+        "200":
+          description: The record.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TurnRecord"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/folder:
+    get:
+      operationId: getFolder
+      tags: [runs]
+      summary: List the saved work folder (read)
+      parameters: [$ref: "#/components/parameters/session"]
+      responses:
+        "200":
+          description: The last good save.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [manifest, saved_at]
+                properties:
+                  manifest: {$ref: "#/components/schemas/Manifest"}
+                  saved_at: {$ref: "#/components/schemas/Time"}
+                  files: {$ref: "#/components/schemas/Files"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/folder/sync:
+    get:
+      operationId: listSyncs
+      tags: [runs]
+      summary: List how each turn's folder was saved (read)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/turnLimit", $ref: "#/components/parameters/page"]
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [turns, next]
+                properties:
+                  turns: {type: array, items: {$ref: "#/components/schemas/Sync"}}
+                  next: {$ref: "#/components/schemas/NextPage"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/folder/content:
+    get:
+      operationId: getFile
+      tags: [runs]
+      summary: Download a saved file (read)
+      parameters:
+        - $ref: "#/components/parameters/session"
+        - {name: path, in: query, required: true, description: "Relative to the folder, with slashes.", schema: {type: string}}
+      responses:
+        "200":
+          description: The file.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/folder/pieces/{hash}:
+    get:
+      operationId: getPiece
+      tags: [runs]
+      summary: Read one piece of a saved file (read)
+      parameters:
+        - $ref: "#/components/parameters/session"
+        - {name: hash, in: path, required: true, description: From a file's `pieces`., schema: {type: string}}
+      responses:
+        "200":
+          description: The piece.
+          content:
+            application/json:
+              schema: {type: object, required: [data], properties: {data: {type: string, format: byte}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/folder/saves:
+    post:
+      operationId: saveFolder
+      tags: [runs]
+      summary: Take one phase of a save (publish)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/fence"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [phase]
+              properties:
+                phase: {type: string, enum: [begin, upload, commit, fail]}
+                final: {type: boolean, description: Marks the save after which the turn may complete.}
+                pieces: {type: array, items: {type: string, format: byte}}
+                files: {$ref: "#/components/schemas/Files"}
+                error: {type: string}
+      responses:
+        "200":
+          description: The phase is stored.
+          content:
+            application/json:
+              schema: {type: object, required: [phase], properties: {phase: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/run:
+    get:
+      operationId: getRun
+      tags: [runs]
+      summary: Read what a controller needs to take over (publish)
+      parameters: [$ref: "#/components/parameters/session"]
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/run/takeover:
+    post:
+      operationId: takeOverRun
+      tags: [runs]
+      summary: Become the session's controller (publish)
+      parameters: [$ref: "#/components/parameters/session"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [controller, agent]
+              properties:
+                controller: {$ref: "#/components/schemas/Process"}
+                agent: {type: string}
+                fence: {type: integer, format: int64, description: The lease that was examined.}
+                reason: {type: string, description: What was found of its holder.}
+                folder: {type: boolean, description: Gives new turns a manifest.}
+                force: {type: boolean, description: Needs admin.}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/sessions/{session}/run/steps:
+    post:
+      operationId: stepRun
+      tags: [runs]
+      summary: Commit a runner's output together with what its controller knows (publish)
+      parameters: [$ref: "#/components/parameters/session", $ref: "#/components/parameters/fence"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: The members that are not listed are for `lastword run` alone.
+              required: [number]
+              properties:
+                number: {type: integer, minimum: 1, description: "Rises with each step under a fence, which makes a retry harmless."}
+                events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+      responses:
+        "200": {$ref: "#/components/responses/Run"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/node:
+    get:
+      operationId: getNode
+      tags: [node]
+      summary: Describe this node and its 200 fullest connections (admin)
+      responses:
+        "200":
+          description: The node.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, store, now, started_at, totals, socket_count, sockets, caller]
+                properties:
+                  version: {type: string}
+                  store: {type: string, enum: [embedded, redis]}
+                  now: {$ref: "#/components/schemas/Time"}
+                  started_at: {$ref: "#/components/schemas/Time"}
+                  totals: {type: object, additionalProperties: {type: number}}
+                  socket_count: {$ref: "#/components/schemas/Count"}
+                  sockets: {type: array, items: {type: object}}
+                  caller:
+                    type: object
+                    required: [address, forwarded_for]
+                    properties:
+                      address: {type: string, description: "This request's address, as seen through trusted proxies."}
+                      forwarded_for: {type: string, description: Its X-Forwarded-For.}
+        default: {$ref: "#/components/responses/Error"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [node]
+      summary: Ask whether the process serves
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [node]
+      summary: Ask whether the store works and the node is not draining
+      security: []
+      responses:
+        "200": {$ref: "#/components/responses/Ok"}
+        "503": {$ref: "#/components/responses/Error"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [node]
+      summary: Read Prometheus metrics, which are at `private_listen` if that is set
+      security: []
+      responses:
+        "200":
+          description: The metrics.
+          content: {text/plain: {schema: {type: string}}}
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer, description: An API key or a JWT.}
+    tokenHeader: {type: apiKey, in: header, name: Lastword-Token, description: "The same, when Authorization holds the app's own login."}
+    tokenQuery: {type: apiKey, in: query, name: token, description: "The same, for EventSource and WebSocket, which cannot set a header."}
+
+  parameters:
+    session: {name: session, in: path, required: true, schema: {$ref: "#/components/schemas/SessionId"}}
+    turn: {name: turn, in: path, required: true, schema: {type: string}}
+    chat:
+      name: chat
+      in: path
+      required: true
+      description: The chat's or thread's id. Under a grant template, the grant's prefix is put before it.
+      schema: {$ref: "#/components/schemas/SessionId"}
+    fence: {name: Lastword-Fence, in: header, required: true, schema: {$ref: "#/components/schemas/Count"}}
+    position:
+      name: Lastword-Position
+      in: header
+      description: "`start` asks for `id:` lines in the stream. On a resume, one of those ids goes on after it."
+      schema: {type: string}
+    after: {name: after, in: query, description: Gives the events above this seq., schema: {$ref: "#/components/schemas/Count"}}
+    page: {name: page, in: query, description: The `next` of the page before., schema: {type: string}}
+    turnLimit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 200, default: 50}}
+    seal: {name: seal, in: query, description: Makes the id answer 410 for `session_ttl`., schema: {type: boolean}}
+
+  requestBodies:
+    Stop:
+      description: Naming the answer keeps a late Stop off the next one.
+      content:
+        application/json:
+          schema: {type: object, properties: {message_id: {type: string}, run_id: {type: string}}}
+
+  responses:
+    Error:
+      description: A refusal. 429 and 503 have Retry-After.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    ErrorOrRelayed:
+      description: The gateway's refusal, or that of the app's own route with its status and body.
+      content: {"*/*": {}}
+    Ok:
+      description: It does.
+      content:
+        application/json:
+          schema: {type: object, required: [status], properties: {status: {type: string, enum: [ok]}}}
+    Command:
+      description: The command is stored.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [seq, duplicate]
+            properties:
+              seq: {type: integer, format: int64, description: "Its event, or 0 if there was nothing to do."}
+              duplicate: {type: boolean}
+    Lease:
+      description: The lease is the caller's. Another holder gives 409.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [fence, expires_at, ttl_ms]
+            properties:
+              fence: {$ref: "#/components/schemas/Count"}
+              expires_at: {$ref: "#/components/schemas/Time"}
+              ttl_ms: {$ref: "#/components/schemas/Count"}
+    Answer:
+      description: The answer, in the framework's own stream format.
+      content: {text/event-stream: {schema: {type: string}}}
+    Run:
+      description: The run. The members that are not listed are for `lastword run` alone.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [agent, seq, fence, held, turn]
+            properties:
+              agent: {type: string}
+              seq: {$ref: "#/components/schemas/Count"}
+              fence: {$ref: "#/components/schemas/Count"}
+              held: {type: boolean}
+              turn: {nullable: true, allOf: [$ref: "#/components/schemas/Turn"]}
+
+  schemas:
+    Count: {type: integer, format: int64, minimum: 0}
+    Time: {type: integer, format: int64, description: Unix milliseconds.}
+    TimeOrNull: {type: integer, format: int64, nullable: true, description: Unix milliseconds.}
+    NextPage: {type: string, nullable: true, description: "The next `page`, or null after the last."}
+    SessionId: {type: string, pattern: "^[A-Za-z0-9_.:@-]{1,200}$"}
+    Status: {type: string, enum: [idle, running, waiting, recovering, completed, failed, cancelled]}
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          description: Some codes add members, such as `expected`, `line` and `accepted`.
+          required: [code, message]
+          properties:
+            code: {type: string, example: offset_gap}
+            message: {type: string, description: The cause and the way out.}
+    Event:
+      type: object
+      required: [type]
+      additionalProperties: true
+      properties:
+        type: {type: string}
+      example: {type: assistant.delta, text: Hello}
+    EventOrEvents:
+      description: Stored all or none.
+      oneOf:
+        - $ref: "#/components/schemas/Event"
+        - {type: array, items: {$ref: "#/components/schemas/Event"}}
+    LoggedEvent:
+      type: object
+      required: [type, seq]
+      additionalProperties: true
+      properties:
+        type: {type: string}
+        seq: {$ref: "#/components/schemas/Count"}
+        first_seq: {type: integer, format: int64, description: Where a merged delta starts.}
+        ts: {$ref: "#/components/schemas/Time"}
+        ref: {type: string, description: "On a stub, the path of the whole event, relative to the gateway's URL."}
+        omitted: {type: array, items: {type: string}}
+        full_bytes: {$ref: "#/components/schemas/Count"}
+    EventPage:
+      type: object
+      required: [events, head, next]
+      properties:
+        events: {type: array, items: {$ref: "#/components/schemas/LoggedEvent"}}
+        head: {$ref: "#/components/schemas/Count"}
+        next: {type: integer, format: int64, nullable: true, description: "The next `after`, or the next `before` when paging backwards."}
+    Receipt:
+      type: object
+      required: [seq, accepted, duplicates, dropped]
+      properties:
+        seq: {type: integer, format: int64, description: The session's head.}
+        accepted: {type: integer, description: "Events newly taken, dropped ones included."}
+        duplicates: {type: integer, description: Events that the retry key had taken before.}
+        dropped: {type: integer, description: "Late outcomes, and second starts or endings of a turn."}
+    Job:
+      type: object
+      required: [job, pending]
+      additionalProperties: true
+      properties:
+        job: {type: string}
+        status: {type: string}
+        pending: {type: boolean}
+        call_id: {type: string}
+        outcome: {type: object}
+    Turn:
+      type: object
+      required: [turn_id, status]
+      properties:
+        turn_id: {type: string}
+        status: {$ref: "#/components/schemas/Status"}
+        request_id: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        finished_at: {$ref: "#/components/schemas/TimeOrNull"}
+        reason: {type: string}
+    State:
+      type: object
+      required: [session, seq, status, turn, pending_jobs, approvals]
+      properties:
+        session: {type: string}
+        seq: {$ref: "#/components/schemas/Count"}
+        status: {$ref: "#/components/schemas/Status"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        turn: {description: "The open turn, or else the latest.", nullable: true, allOf: [$ref: "#/components/schemas/Turn"]}
+        pending_jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+        approvals:
+          type: array
+          items:
+            type: object
+            required: [approval_id, seq]
+            properties:
+              approval_id: {type: string}
+              turn_id: {type: string}
+              seq: {$ref: "#/components/schemas/Count"}
+              expires_at: {$ref: "#/components/schemas/Time"}
+        unanswered:
+          type: array
+          description: Messages that no turn has answered yet.
+          items:
+            type: object
+            properties:
+              request_id: {type: string}
+              seq: {$ref: "#/components/schemas/Count"}
+    TurnRecord:
+      allOf:
+        - $ref: "#/components/schemas/Turn"
+        - type: object
+          required: [agent, processes, manifest]
+          properties:
+            agent: {type: string}
+            processes: {type: array, items: {$ref: "#/components/schemas/Process"}}
+            recoveries: {type: array, items: {type: object}}
+            manifest: {description: Null without a work folder., nullable: true, allOf: [$ref: "#/components/schemas/Manifest"]}
+            sync: {$ref: "#/components/schemas/Sync"}
+    Process:
+      type: object
+      required: [host, pid]
+      properties:
+        host: {type: string}
+        pid: {type: integer}
+        started_at: {$ref: "#/components/schemas/Time"}
+    Manifest:
+      type: object
+      required: [version, session, turn_id, agent]
+      properties:
+        version: {type: integer}
+        session: {type: string}
+        turn_id: {type: string}
+        agent: {type: string}
+    Sync:
+      type: object
+      required: [turn_id, state, active, final_checkpoint_at, last_saved_at]
+      properties:
+        turn_id: {type: string}
+        state: {type: string, enum: [starting, saving, saved, failed]}
+        active: {type: boolean, description: True until the turn ends.}
+        final_checkpoint_at: {$ref: "#/components/schemas/TimeOrNull"}
+        last_saved_at: {$ref: "#/components/schemas/TimeOrNull"}
+        error: {type: string}
+    Files:
+      type: array
+      description: Sorted by path.
+      items:
+        type: object
+        required: [path, kind]
+        properties:
+          path: {type: string}
+          kind: {type: string, enum: [file, dir, link]}
+          mode: {type: integer, description: Permission bits.}
+          size: {$ref: "#/components/schemas/Count"}
+          pieces: {type: array, items: {type: string}, description: "The SHA-256 of each piece, in hex."}
+          target: {type: string}
