@@ -1,5 +1,6 @@
 import { createContext, useContext } from "react";
 import { asError, isBadToken } from "../src/errors.ts";
+import { request } from "../src/http.ts";
 import { createClient, type Client } from "../src/index.ts";
 import { createApi, gatewayUrl, type Api, type Identity } from "./api.ts";
 
@@ -7,6 +8,7 @@ import { createApi, gatewayUrl, type Api, type Identity } from "./api.ts";
 export interface Account {
   identity: Identity;
   api: Api;
+  fetchFile(path: string): Promise<Blob>;
   client: Client;
   demo: boolean;
 }
@@ -47,6 +49,7 @@ export async function signIn(credential: string, demo = false): Promise<void> {
     identity,
     demo,
     client: createClient({ url: gatewayUrl, getToken: () => credential }),
+    fetchFile: async (path) => (await request({ url: gatewayUrl }, credential, path)).blob(),
     api: createApi(credential, (error) => {
       if (isBadToken(error) && state.account === account) signOut(error.message);
     }),

@@ -29,11 +29,12 @@ export interface Polled<Answer> {
   problem?: string;
 }
 
-/** GETs `path` now and then every `everyMs`, while the tab is visible. */
+/** GETs `path` now and then every `everyMs`, while the tab is visible, and again when `version` changes. */
 export function usePoll<Answer>(
   path: string,
   everyMs: number,
   onAnswer?: (answer: Answer) => void,
+  version?: number,
 ): Polled<Answer> {
   const { api } = useAccount();
   const [polled, setPolled] = useState<Polled<Answer> & { path?: string }>({});
@@ -60,7 +61,7 @@ export function usePoll<Answer>(
       stopped = true;
       clearTimeout(timer);
     };
-  }, [api, path, everyMs, onAnswer]);
+  }, [api, path, everyMs, onAnswer, version]);
   return polled.path === path ? polled : {};
 }
 

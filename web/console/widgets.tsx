@@ -5,8 +5,8 @@ type Tone = "good" | "busy" | "warn" | "bad" | "quiet";
 
 const tones = new Map<string, Tone>(
   Object.entries({
-    good: ["live", "completed", "approved"],
-    busy: ["running", "pending", "connecting"],
+    good: ["live", "completed", "approved", "saved"],
+    busy: ["running", "pending", "connecting", "saving"],
     warn: ["waiting", "recovering", "reconnecting", "stale", "timeout", "lost", "behind"],
     bad: ["failed", "auth-blocked", "denied", "declined"],
   }).flatMap(([tone, words]) => words.map((word) => [word, tone as Tone] as const)),
@@ -72,9 +72,9 @@ export function onSubmit(
 
 const maxShownLength = 20_000;
 
-function download(content: string): void {
-  const href = URL.createObjectURL(new Blob([content], { type: "text/plain" }));
-  Object.assign(document.createElement("a"), { href, download: "value.txt" }).click();
+export function download(content: Blob, name: string): void {
+  const href = URL.createObjectURL(content);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }
 
@@ -87,7 +87,7 @@ export function Value({ label, value }: { label?: string; value: unknown }): Rea
       {label && <span className="label">{label}</span>}
       <pre>{content.slice(0, maxShownLength)}</pre>
       {content.length > maxShownLength && (
-        <button onClick={() => download(content)}>
+        <button onClick={() => download(new Blob([content], { type: "text/plain" }), "value.txt")}>
           Download all {content.length.toLocaleString("en")} characters
         </button>
       )}

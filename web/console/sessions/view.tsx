@@ -7,10 +7,12 @@ import { Composer } from "./composer.tsx";
 import { RawEvents } from "./events.tsx";
 import { SessionList } from "./list.tsx";
 import { SessionHeader, Transcript } from "./transcript.tsx";
+import { Turns } from "./turns.tsx";
 
-function SessionPane({ id, showEvents }: { id: string; showEvents: boolean }): ReactElement {
+function SessionPane({ id, tab }: { id: string; tab?: string }): ReactElement {
   const { client, identity } = useAccount();
   const session = useSession(client, id);
+  const showTranscript = tab !== "events" && tab !== "turns";
   return (
     <section className="pane" aria-label="Session">
       <SessionHeader title={id} session={session}>
@@ -18,15 +20,20 @@ function SessionPane({ id, showEvents }: { id: string; showEvents: boolean }): R
           <a className="narrow-only" href="#/sessions">
             ← All
           </a>
-          <a href={`#/sessions/${id}`} aria-current={showEvents ? undefined : "page"}>
+          <a href={`#/sessions/${id}`} aria-current={showTranscript ? "page" : undefined}>
             Transcript
           </a>
-          <a href={`#/sessions/${id}/events`} aria-current={showEvents ? "page" : undefined}>
+          <a href={`#/sessions/${id}/turns`} aria-current={tab === "turns" ? "page" : undefined}>
+            Turns
+          </a>
+          <a href={`#/sessions/${id}/events`} aria-current={tab === "events" ? "page" : undefined}>
             Events
           </a>
         </nav>
       </SessionHeader>
-      {showEvents ? <RawEvents id={id} head={session.seq} /> : <Transcript id={id} session={session} />}
+      {showTranscript && <Transcript id={id} session={session} />}
+      {tab === "turns" && <Turns id={id} head={session.seq} />}
+      {tab === "events" && <RawEvents id={id} head={session.seq} />}
       {may(identity, "send") && <Composer session={session} />}
     </section>
   );
@@ -37,7 +44,7 @@ export function SessionsView({ route: [id, tab] }: { route: string[] }): ReactEl
     <main className={id ? "sessions chosen" : "sessions"}>
       <SessionList chosen={id} />
       {id ? (
-        <SessionPane key={id} id={id} showEvents={tab === "events"} />
+        <SessionPane key={id} id={id} tab={tab} />
       ) : (
         <section className="pane">
           <Empty title="Choose a session">

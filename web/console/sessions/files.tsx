@@ -1,0 +1,71 @@
+import { useState, type ReactElement } from "react";
+import { sessionPath } from "../../src/http.ts";
+import { useAccount } from "../account.ts";
+import { formatBytes, formatCount, formatNumber, formatTime } from "../format.ts";
+import { useAction, usePoll } from "../hooks.ts";
+import { download, Problem } from "../widgets.tsx";
+
+interface Entry {
+  path: string;
+  kind: "file" | "dir" | "link";
+  size?: number;
+  target?: string;
+}
+
+const firstRows = 8;
+const moreRows = 200;
+// A save during a turn is fetched at once, so this only catches those between turns.
+const pollMs = 60_000;
+
+export function SavedFiles({ id, savedAt }: { id: string; savedAt: number }): ReactElement {
+  const { fetchFile } = useAccount();
+  const [rows, setRows] = useState(firstRows);
+  const action = useAction();
+  const folder = `${sessionPath(id)}/folder`;
+  const { answer, problem } = usePoll<{ saved_at: number; files: Entry[] }>(
+    folder,
+    pollMs,
+    undefined,
+    savedAt,
+  );
+  const files = answer?.files.filter((entry) => entry.kind !== "dir") ?? [];
+  const bytes = files.reduce((sum, file) => sum + (file.size ?? 0), 0);
+  async function save({ path }: Entry): Promise<void> {
+    download(await fetchFile(`${folder}/content?path=${encodeURIComponent(path)}`), path.split("/").at(-1)!);
+  }
+  return (
+    <section className="card files" aria-label="Saved files">
+      <header>
+        <h2>Saved files</h2>
+        {answer && (
+          <time className="muted">
+            {formatCount(files.length, "file")}, {formatBytes(bytes)}, saved {formatTime(answer.saved_at)}
+          </time>
+        )}
+      </header>
+      <Problem message={problem ?? action.problem} />
+      <ul>
+        {files.slice(0, rows).map((file) => (
+          <li key={file.path}>
+            <code>{file.path}</code>
+            <small>{file.kind === "link" ? `link to ${file.target}` : formatBytes(file.size ?? 0)}</small>
+            {file.kind === "file" && (
+              <button
+                aria-label={`Download ${file.path}`}
+                disabled={action.busy}
+                onClick={() => action.run(() => save(file))}
+              >
+                Download
+              </button>
+            )}
+          </li>
+        ))}
+      </ul>
+      {files.length > rows && (
+        <button onClick={() => setRows(rows + moreRows)}>
+          Show more ({formatNumber(files.length - rows)})
+        </button>
+      )}
+    </section>
+  );
+}
