@@ -60,7 +60,7 @@ func TestCraftedClaimsNeverReachAnotherUsersChat(t *testing.T) {
 }
 
 func TestTheTemplateFillsInAMintedToken(t *testing.T) {
-	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+	gt.Fake(t, func(_ *testing.T, n *gt.Node) {
 		token := n.Post("/v1/tokens", `{"sub":"auth0|7"}`).OK().At("token").Text()
 		n.As(token).Get("/v1/me").OK().Want(`{"sessions":["auth0@@7C7:*"],"scope":"read send"}`)
 		n.Post("/v1/tokens", `{"sub":"ada","sessions":[]}`).Refused(400, "bad_request")

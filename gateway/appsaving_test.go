@@ -21,7 +21,7 @@ func publishTurns(n *gt.Node, count int) {
 }
 
 func TestLastTurnsOpensAChatAtItsEnd(t *testing.T) {
-	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+	gt.EachStore(t, func(_ *testing.T, n *gt.Node) {
 		publishTurns(n, 4)
 		v := n.Connect()
 		for turns, first := range map[int]int{1: 16, 3: 6, 4: 1, 1000: 1} {
@@ -107,7 +107,7 @@ func TestTheWebhookHearsOfEachEndingUntilItAcknowledges(t *testing.T) {
 }
 
 func TestErasingByPrefix(t *testing.T) {
-	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+	gt.EachStore(t, func(_ *testing.T, n *gt.Node) {
 		batches := []string{`{"session":"acme:ada2:1","events":[{"type":"x"}]}`}
 		for i := range 1100 {
 			batches = append(batches, fmt.Sprintf(`{"session":"acme:ada:%d","events":[{"type":"x"}]}`, i))

@@ -74,7 +74,7 @@ func (g *Gateway) streamAnswer(c *call, at chat.Position, renderer chat.Renderer
 	release(end.reason)
 	if err != nil {
 		if problem.Is(err, problem.Internal) && end.reason == streamEnded {
-			g.account(err)
+			_ = g.account(err) // Too late to tell the client, but not the operator.
 		}
 		// To these clients a stream that ends properly is a whole answer. Only a cut
 		// connection makes them resume.

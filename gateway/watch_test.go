@@ -11,7 +11,7 @@ import (
 )
 
 func TestWatchTellsOfEachChangeThatTheTokenCovers(t *testing.T) {
-	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+	gt.EachStore(t, func(_ *testing.T, n *gt.Node) {
 		v := n.Peer().As(n.Token("ada", "", "acme:ada:*", "shared")).Connect()
 		v.Send(`{"type":"watch","id":1,"prefix":"acme:bob:"}`)
 		v.Expect(`{"type":"error","id":1,"code":"forbidden"}`)
