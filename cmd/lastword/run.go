@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -116,26 +117,33 @@ func placeFolders(options *controller.Options, dataDir string) (err error) {
 			return err
 		}
 	}
-	if options.Sandbox != "" {
+	if options.Sandbox == "" {
+		if options.SpoolDir, err = filepath.Abs(cmp.Or(options.SpoolDir, filepath.Join(dataDir, "runs"))); err != nil {
+			return err
+		}
+	}
+	if options.WorkFolder == "" {
 		return nil
 	}
-	if options.SpoolDir == "" {
-		options.SpoolDir = filepath.Join(dataDir, "runs")
-	}
-	if options.SpoolDir, err = filepath.Abs(options.SpoolDir); err != nil {
-		return err
-	}
 	// The data folder holds the gateway's keys, which no viewer may download.
-	for _, own := range []string{dataDir, options.SpoolDir} {
-		own, _ = filepath.Abs(own)
-		if inside, err := filepath.Rel(options.WorkFolder, own); options.WorkFolder != "" && err == nil && filepath.IsLocal(inside) {
-			if inside == "." {
-				return errors.New("--work-folder cannot be the data folder or the spool's; give the agent a folder of its own")
-			}
+	for _, own := range []string{dataDir, cmp.Or(options.SpoolDir, dataDir)} {
+		switch inside, err := filepath.Rel(realPath(options.WorkFolder), realPath(own)); {
+		case inside == ".":
+			return errors.New("--work-folder cannot be the data folder or the spool's; give the agent a folder of its own")
+		case err == nil && filepath.IsLocal(inside):
 			options.Ignore = append(options.Ignore, "/"+globEscaper.Replace(inside))
 		}
 	}
 	return nil
+}
+
+// realPath resolves the links in as much of a path as exists.
+func realPath(path string) string {
+	path, _ = filepath.Abs(path) // With no working folder, placeFolders has failed already.
+	if resolved, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
+		return resolved
+	}
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)

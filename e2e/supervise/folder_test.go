@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -59,6 +60,7 @@ func TestThreeTurnsInOneProcessAndTheirFiles(t *testing.T) {
 			s.awaitText("half")
 			controller.Kill()
 			s.write("gone", "")
+			s.run("--work-folder", s.path("elsewhere")).exits(1, "runner works in "+work)
 			controller = s.run("--work-folder", work)
 			s.send("three")
 			s.ends(3, session.Completed, "")
@@ -108,6 +110,12 @@ func TestFailedSaveFailsTheTurn(t *testing.T) {
 	s.write("saved", "")
 	s.ends(3, session.Completed, "")
 	s.lastword("files", "s", "notes").exits(0, "midway")
+}
+
+func TestTheGatewaysKeysAreNeverSaved(t *testing.T) {
+	s := newStage(t, nil)
+	s.run("--work-folder", s.dir, "--data-dir", s.path("data [1]"), "--text", "--", "sh", "-c", inFolder+`mkdir 'data [1]'; echo key >'data [1]/api-key'; echo x | tee kept`).exits(0)
+	equal(t, "the saved files", len(strings.Split(s.lastword("files", "s").exits(0, "kept").Stdout.String(), "\n")), 2)
 }
 
 func TestFilesOfATurnWithoutAWorkFolder(t *testing.T) {

@@ -33,7 +33,7 @@ func TestControllerKilledMidStream(t *testing.T) {
 	s.run()
 
 	turn := s.ends(1, session.Completed, "")
-	equal(t, "text", s.text(), counted(1, 6000))
+	equal(t, "text", s.text(), countTo(6000))
 	s.wantStarts("fresh")
 	equal(t, "commands", len(s.lines("input")), 1)
 	equal(t, "recoveries", recoveries(turn), slices.Repeat([]string{"runner_process_identity_verified"}, 2))
@@ -53,7 +53,24 @@ func TestGatewayOutage(t *testing.T) {
 	controller.says("waiting for the gateway")
 	s.node = harness.Serve(t, s.node.Address, append(slices.Clone(harness.Credentials), data))
 	s.ends(1, session.Completed, "")
-	equal(t, "text", s.text(), counted(1, 1000))
+	equal(t, "text", s.text(), countTo(1000))
+}
+
+func TestControllerKilledBeforeItRecordedItsRunner(t *testing.T) {
+	data := "LASTWORD_DATA_DIR=" + t.TempDir()
+	s := newStage(t, map[string]string{"go": answers}, data)
+	credential := []string{"--credential-command", `: >"$STAGE/planned"; until [ -e "$STAGE/down" ]; do sleep 0.02; done; echo key`}
+	controller := s.run(credential...)
+	s.awaitMark("planned")
+	s.node.Kill()
+	s.write("down", "")
+	s.awaitMark("starts")
+	controller.Kill()
+	s.node = harness.Serve(t, s.node.Address, append(slices.Clone(harness.Credentials), data))
+	s.run(credential...).says("runner started")
+	s.send("go")
+	s.ends(1, session.Completed, "")
+	s.wantStarts("fresh none key")
 }
 
 func TestDeadRunnerResumesThreeTimes(t *testing.T) {
@@ -230,7 +247,7 @@ func TestHandover(t *testing.T) {
 	successor.says("reattach_existing_runner")
 	s.write("handed", "")
 	s.ends(1, session.Completed, "")
-	equal(t, "text", s.text(), counted(1, 100))
+	equal(t, "text", s.text(), countTo(100))
 	s.wantStarts("fresh")
 }
 
@@ -273,5 +290,5 @@ func TestSpoolIsBounded(t *testing.T) {
 	}
 	s.run()
 	s.awaitText("5000 ")
-	equal(t, "text", s.text(), counted(1, 5000))
+	equal(t, "text", s.text(), countTo(5000))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -44,8 +45,8 @@ func startSandbox(t *testing.T) string {
 const streamsInSandbox = "provider; checkpoint c1; count 1 500; await gone; count 501 1000; mark written; complete"
 
 func TestRemoteRunnerIsReattachedThroughTheProbe(t *testing.T) {
-	s := newStage(t, map[string]string{"go": streamsInSandbox})
-	sandbox := startSandbox(t)
+	s := newStage(t, map[string]string{"go": streamsInSandbox, "again": answers})
+	sandbox := `enter() { [ "$2" != link ] || echo $$ >"$STAGE/link"; exec ` + startSandbox(t) + ` "$@"; }; enter`
 	controller := s.run("--sandbox", sandbox)
 	s.send("go")
 	s.awaitText("500 ")
@@ -57,8 +58,15 @@ func TestRemoteRunnerIsReattachedThroughTheProbe(t *testing.T) {
 	s.run().exits(1, "name it with --sandbox")
 	controller = s.run("--sandbox", sandbox).says("reattach_remote_runner")
 	turn := s.ends(1, session.Completed, "")
-	equal(t, "text", s.text(), counted(1, 1000))
+	equal(t, "text", s.text(), countTo(1000))
 	equal(t, "recoveries", recoveries(turn), []string{"remote_runner_requires_sandbox_verification"})
+
+	// The command that carries the link dies, as an ssh does that loses its connection.
+	pid, _ := strconv.Atoi(s.lines("link")[0])
+	s.kill(procid.Of(pid))
+	controller.says("the link to the runner broke")
+	s.send("again")
+	s.ends(2, session.Completed, "")
 	s.wantStarts("fresh")
 	controller.Signal(os.Interrupt)
 	controller.exits(130)
@@ -87,7 +95,7 @@ func TestRemoteRunnerIsRefused(t *testing.T) {
 			s.write("gone", "")
 			s.awaitMark("written")
 			s.wantStarts("fresh")
-			equal(t, "text", s.text(), counted(1, 500))
+			equal(t, "text", s.text(), countTo(500))
 		})
 	}
 }

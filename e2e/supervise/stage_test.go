@@ -254,9 +254,9 @@ func recoveries(turn session.TurnReport) (reasons []string) {
 	return reasons
 }
 
-func counted(from, to int) string {
+func countTo(last int) string {
 	var text strings.Builder
-	for i := from; i <= to; i++ {
+	for i := 1; i <= last; i++ {
 		fmt.Fprintf(&text, "%d ", i)
 	}
 	return text.String()

@@ -67,6 +67,21 @@ func TestOutputAsRunnersReallyWriteIt(t *testing.T) {
 	s.node.Get(route+"/events?limit=8").Expect(http.StatusOK, "12345678901234567890")
 }
 
+func TestOutputPastTheGatewaysLimits(t *testing.T) {
+	s := newStage(t, map[string]string{"go": strings.Join([]string{
+		`printf '{"type":"big","text":"%01200000d"}\n' 0`,
+		`printf '{"type":"deep","v":%s%s}\n' "$(printf '%020000d' 0 | tr 0 '[')" "$(printf '%020000d' 0 | tr 0 ']')"`,
+		`printf '{"type":"assistant.delta","text":"\377"}\n'`,
+		answers,
+	}, "\n")}, "LASTWORD_MAX_BODY_BYTES=1MiB", "LASTWORD_MAX_EVENT_BYTES=1MiB")
+	s.run()
+	s.send("go")
+	s.ends(1, session.Completed, "")
+	equal(t, "text", s.text(), "answer")
+	equal(t, "lines kept as text", len(s.events("stdout.delta")), 2)
+	harness.ExpectMentions(t, s.events("notice")[0].Text, "left out", "LASTWORD_MAX_BODY_BYTES")
+}
+
 func TestTextMode(t *testing.T) {
 	s := newStage(t, nil)
 	s.run("--text", "--", "sh", "-c", `printf 'h\303'; printf '\251llo\n\n'`).exits(0)

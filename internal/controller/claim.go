@@ -39,7 +39,7 @@ func (t *tenure) adopt(ctx context.Context) error {
 		return t.resumeOwn(ctx)
 	}
 	found, err := t.host.Probe(ctx, *runner)
-	if err != nil && t.Force {
+	if err != nil && t.Force && !t.supervised {
 		return t.refuse(ctx, recovery.ProbeRefused, false)
 	} else if err != nil {
 		return err
@@ -132,10 +132,10 @@ func (t *tenure) claim(ctx context.Context, decision recovery.Decision, plan *ru
 	return nil
 }
 
-// refuse fails the open turn. gone says that nothing of the run lives. With --force,
-// a controller that has started nothing yet goes on as if there had been no run.
+// refuse fails the open turn. gone says that nothing of the run lives. --force vouches
+// only for what the controller found at its start, which is then forgotten.
 func (t *tenure) refuse(ctx context.Context, reason recovery.Reason, gone bool) error {
-	forced := t.Force && !t.started
+	forced := t.Force && !t.supervised
 	if gone && t.openTurn() != nil {
 		t.saveAsItStands(ctx, true)
 	}
@@ -150,6 +150,5 @@ func (t *tenure) refuse(ctx context.Context, reason recovery.Reason, gone bool) 
 		return unclaimed{reason}
 	}
 	t.Note("%s (%s); --force starts afresh", reason.Explain(), reason)
-	t.supervised = false
 	return nil
 }

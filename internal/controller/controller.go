@@ -80,9 +80,9 @@ type controller struct {
 
 	// fence is that of the latest tenure, or 0 before the first.
 	fence int64
-	// supervised says that this controller has had a runner, started that it has started
-	// one, and opened that it has dealt with an empty work folder.
-	supervised, started, opened bool
+	// supervised says that this controller has had a live runner, and opened that it has
+	// dealt with an empty work folder.
+	supervised, opened bool
 	// relinks counts the links that broke in quick succession, the latest at lastBreak.
 	relinks   int
 	lastBreak time.Time

@@ -68,9 +68,9 @@ func (t *tenure) launch(ctx context.Context) error {
 	} else if err != nil {
 		return t.failLaunch(ctx, "runner_start_failed", fmt.Errorf("the agent could not be started: %w", err))
 	}
-	runner := &run.Runner{Plan: plan, Identity: birth.Runner, Dir: birth.Dir, Text: birth.Text, Scope: birth.Scope, Report: spec.Report}
+	runner := &run.Runner{Plan: plan, Identity: birth.Runner, Dir: birth.Dir, WorkFolder: t.WorkFolder, Text: birth.Text, Scope: birth.Scope, Report: spec.Report}
 	t.current.Store(runner)
-	t.started, t.backlog = true, 0
+	t.backlog = 0
 	if err := t.commit(ctx, run.Step{Started: runner}); err != nil {
 		return err
 	}

@@ -5,17 +5,15 @@ package controller
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"net/http"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/lastword-gateway/lastword/client"
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/keeper"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/run"
+	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/spool"
 )
 
@@ -65,8 +63,8 @@ func (t *tenure) receive(ctx context.Context, frame spool.Frame, open bool) erro
 	return nil
 }
 
-// peek returns the frames, or nil once the batch should be stored. A batch that has
-// been stored meanwhile ends too, so that a runner that never pauses holds up no command.
+// peek returns the frames, or nil once the batch should be stored or just has been,
+// since a turn's start or end may call for action before more output is taken.
 func (t *tenure) peek(b *batch) <-chan spool.Frame {
 	if b.bytes >= maxStepBytes || b.Exit != nil || b.Offset == t.view.Runner.Offset {
 		return nil
@@ -78,12 +76,7 @@ func (t *tenure) flush(ctx context.Context, b *batch) error {
 	if b.Offset == t.view.Runner.Offset && len(b.Events) == 0 {
 		return nil
 	}
-	err := t.commit(ctx, b.Step)
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusRequestEntityTooLarge && len(b.Events) == 1 {
-		b.Events[0] = notice("warning", "runner_output_refused", "An event from the agent was left out: "+refusal.Message)
-		err = t.commit(ctx, b.Step)
-	}
-	if err != nil {
+	if err := t.commit(ctx, b.Step); err != nil {
 		return err
 	}
 	*b = batch{Step: run.Step{Offset: b.Offset}}
@@ -116,7 +109,7 @@ func (t *tenure) take(ctx context.Context, b *batch, frame spool.Frame) (err err
 		b.bytes += len(frame.Data)
 	case keeper.Warning:
 		t.Note("%s", frame.Data)
-		b.add(notice("warning", "runner_output_refused", string(frame.Data)))
+		b.add(notice("warning", session.OutputRefused, string(frame.Data)))
 	case keeper.Reported:
 		b.Report = new(run.Report)
 		b.bytes, err = b.bytes+len(frame.Data), json.Unmarshal(frame.Data, b.Report)
@@ -133,26 +126,26 @@ func (t *tenure) take(ctx context.Context, b *batch, frame spool.Frame) (err err
 }
 
 func (t *tenure) takeLine(ctx context.Context, b *batch, frame spool.Frame) error {
-	fields := rawjson.Members(frame.Data)
-	kind := event.Type(fields.Text("type"))
-	switch {
-	case kind == "" || !utf8.Valid(frame.Data):
+	fields, e := keeper.ParseLine(frame.Data), json.RawMessage(frame.Data)
+	switch kind := event.Type(fields.Text("type")); {
+	case kind == "":
 		if t.warnOnce("stray", "the runner printed a line that is no JSON event; --text takes plain text") {
 			b.add(notice("warning", "runner_output_not_json", "The agent printed lines that are not JSON events. They are logged as stdout.delta."))
 		}
-		b.add(encode("stdout.delta", event.Value("text", string(frame.Data)+"\n")))
+		e = encode("stdout.delta", event.Value("text", string(frame.Data)+"\n"))
 	case strings.HasPrefix(string(kind), "process."):
-		t.warnOnce(string(kind), "the runner printed %.100s, which only the controller may write; it was left out", kind)
+		t.warnOnce("process", "the runner printed %.100s, which only the controller may write; such lines are left out", kind)
+		b.Offset += frame.Size()
+		return nil
 	case kind == event.TurnStarted, kind == event.AttemptFailed, kind == event.TurnCompleted, kind == event.TurnFailed, kind == event.TurnCancelled:
 		return t.takeTurnEvent(ctx, b, frame, fields)
-	case len(frame.Data) >= maxStepBytes:
-		return t.alone(ctx, b, frame, frame.Data)
-	default:
-		if kind != event.BackgroundUpdated {
-			t.openSequel(b)
-		}
-		b.add(frame.Data)
+	case kind != event.BackgroundUpdated:
+		t.openSequel(b)
 	}
+	if len(e) >= maxStepBytes {
+		return t.alone(ctx, b, frame, e)
+	}
+	b.add(e)
 	b.Offset += frame.Size()
 	return nil
 }
@@ -204,11 +197,8 @@ func (t *tenure) openUnasked(ctx context.Context, b *batch, frame spool.Frame, f
 // openSequel opens a turn for a runner that worked on while the gateway gave its turn
 // up for lost, so that the rest can be watched, cancelled and saved.
 func (t *tenure) openSequel(b *batch) {
-	turn := t.view.Turn
-	if turn != nil && turn.Reason == agentLost && t.view.Served.TurnID == turn.ID && t.view.Served.Instance == t.view.Runner.Instance && !b.sequel {
+	if t.outlasted("agent_lost") && !b.sequel {
 		b.sequel = true
-		b.add(encode(event.TurnStarted, event.Text("turn_id", newTurnID()), event.Text("continues_turn_id", turn.ID)))
+		b.add(encode(event.TurnStarted, event.Text("turn_id", newTurnID()), event.Text("continues_turn_id", t.view.Turn.ID)))
 	}
 }
-
-const agentLost = "agent_lost"

@@ -136,10 +136,18 @@ func (c *controller) checkFit(ctx context.Context, view session.RunView) error {
 		return errors.New("the session's runner is in a sandbox; name it with --sandbox")
 	case c.WorkFolder == "" && view.Turn != nil && view.Turn.EndSeq == 0 && view.Folder:
 		return errors.New("the session's open turn saves a work folder; name it with --work-folder")
+	case unfinished && usesOtherFolder(*view.Runner, c.WorkFolder):
+		return fmt.Errorf("the session's runner works in %s; name that with --work-folder", view.Runner.WorkFolder)
 	case unfinished && view.Agent != c.Agent:
 		return fmt.Errorf("the session is being run by agent %q; leave --agent out to go on with it", view.Agent)
 	}
 	return c.checkManifest(ctx)
+}
+
+// usesOtherFolder reports whether saving folder would replace the copy of the one that
+// the runner may still be writing to.
+func usesOtherFolder(runner run.Runner, folder string) bool {
+	return runner.WorkFolder != "" && runner.WorkFolder != folder && runner.Exit == nil && (runner.Sandbox || runner.Identity.Look().Exact())
 }
 
 func (c *controller) discard(ctx context.Context, place run.Place) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,6 +117,11 @@ func (t *tenure) commit(ctx context.Context, step run.Step) error {
 		step.Cursor = *t.cursor.Load()
 	}
 	view, err := t.api.Step(ctx, t.fence, step)
+	// An event that the gateway or a proxy will never take must not stop the run at its line.
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusRequestEntityTooLarge && len(step.Events) > 0 {
+		step.Events[len(step.Events)-1] = session.RefusedOutput(refusal).Fields.Bytes()
+		view, err = t.api.Step(ctx, t.fence, step)
+	}
 	if err == nil {
 		t.view = view
 	}

@@ -90,11 +90,22 @@ func readLine(from *bufio.Reader) (line []byte, whole bool, err error) {
 	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), whole, err
 }
 
+// ParseLine gives nil for a line that is not a JSON object in UTF-8, or is nested too
+// deep to be sent on.
+func ParseLine(line []byte) rawjson.Object {
+	const maxDepth = 1000
+	fields, err := rawjson.AppendMembers(nil, line, maxDepth)
+	if err != nil {
+		return nil
+	}
+	return fields
+}
+
 // interpret returns the frame for a line. Reports are read here and at once, since a
 // provider's start time must be taken before its PID can be reused.
 func interpret(line []byte, report *run.Report) (kind byte, data []byte) {
 	var err error
-	switch kind := rawjson.Members(line).Text("type"); kind {
+	switch kind := ParseLine(line).Text("type"); kind {
 	case "process.checkpoint":
 		err = noteCheckpoint(line, report)
 	case "process.provider":

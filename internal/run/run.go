@@ -74,8 +74,10 @@ type Runner struct {
 	Plan
 	Identity procid.Identity `json:"identity"`
 	// Dir is its working folder.
-	Dir  string `json:"dir"`
-	Text bool   `json:"text,omitempty"`
+	Dir string `json:"dir"`
+	// WorkFolder is the one that it was told of.
+	WorkFolder string `json:"work_folder,omitempty"`
+	Text       bool   `json:"text,omitempty"`
 	// Scope is the turn that its credential was made for, if it has one.
 	Scope string `json:"scope,omitempty"`
 

@@ -78,10 +78,13 @@ type Step struct {
 	Parsed []event.Event
 }
 
+// OutputRefused is the code of a notice that stands for a runner's output.
+const OutputRefused = "runner_output_refused"
+
 // RefusedOutput stands in the log for output that cannot be stored. Refusing the step
 // would stop the run at that line for ever.
 func RefusedOutput(cause error) event.Event {
-	return event.New(event.Notice, event.Text("level", "warning"), event.Text("code", "runner_output_refused"),
+	return event.New(event.Notice, event.Text("level", "warning"), event.Text("code", OutputRefused),
 		event.Text("text", "An event from the agent was left out: "+cause.Error()))
 }
 
@@ -90,6 +93,8 @@ func (tx *Tx) Step(step Step) (RunView, error) {
 	r := decodeRecord[run.Run](tx.record(RunRecord))
 	// A retry of what is stored is answered so, even if that ended the lease.
 	if step.Fence == tx.state.Lease.Fence && step.Number <= r.Step {
+		// The spool is trimmed on this answer, so it too waits for a commit that replicas confirm.
+		tx.setRecord(RunRecord, tx.record(RunRecord))
 		return tx.viewRun(), nil
 	}
 	if _, err := tx.Renew(step.Fence); err != nil {

@@ -18,6 +18,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func bytesIn(dir string) (held int64) {
+	for _, entry := range must(os.ReadDir(dir)) {
+		held += must(entry.Info()).Size()
+	}
+	return held
+}
+
 func TestReadersComeAndGoWithinTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const limit, largest = 1000, 1500
@@ -37,11 +44,7 @@ func TestReadersComeAndGoWithinTheLimit(t *testing.T) {
 		}()
 		for next, stored := 0, int64(0); next < len(frames); time.Sleep(roomPoll) {
 			synctest.Wait()
-			var held int64
-			for _, entry := range must(os.ReadDir(dir)) {
-				held += must(entry.Info()).Size()
-			}
-			if held > limit+largest+headerBytes {
+			if held := bytesIn(dir); held > limit+largest+headerBytes {
 				t.Fatalf("the spool holds %d bytes", held)
 			}
 			reader := must(Open(dir, stored))

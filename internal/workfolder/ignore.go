@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// IgnoreFile, at the top of a folder, lists what is not saved, as .gitignore does.
+// IgnoreFile is at the top of a folder, and lists what is not saved, as .gitignore does.
 const IgnoreFile = ".lastwordignore"
 
 type ignoreRule struct {
