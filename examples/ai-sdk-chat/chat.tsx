@@ -31,7 +31,8 @@ export function Chat({ id, news }: { id: string; news: StatusChange | undefined 
     const unsent = !history.some((message) => message.id === messages.at(-1)?.id);
     if (busy || (error && (unsent || news?.status === "failed"))) return;
     setMessages(history);
-    void resumeStream();
+    // Replaying an answer that only waits would undo an approval given in that moment.
+    if (news?.status === "running" || news?.status === "failed") void resumeStream();
   });
   useEffect(() => {
     let current = true;
