@@ -89,7 +89,9 @@ func (tx *Tx) nextDeadline() int64 {
 // renewal needs none: the entry comes early, and its Tick arms the next.
 func (tx *Tx) arm() time.Time {
 	due := tx.nextDeadline()
-	if due == 0 || (tx.pulse.armedAt != 0 && tx.pulse.armedAt <= due) {
+	// An entry that is long overdue may have been lost, in a Cluster's failover.
+	const overdue = 10_000
+	if due == 0 || (tx.pulse.armedAt > tx.now-overdue && tx.pulse.armedAt <= due) {
 		return time.Time{}
 	}
 	tx.pulse.armedAt = due

@@ -47,6 +47,25 @@ func TestEveryTurnEndsOnceWhateverDies(t *testing.T) {
 	}
 }
 
+func TestLostIndexEntryIsReplacedAtTheNextCommand(t *testing.T) {
+	w := newWorld(t, 0)
+	w.commit(func(tx *session.Tx) error {
+		grant, _ := tx.Acquire(session.LeaseRequest{Owner: "a"})
+		_, err := tx.Publish(session.Publication{Fence: grant.Fence, Events: []event.Event{w.parse(`{"type":"turn.started","turn_id":"t"}`)}})
+		return err
+	})
+	w.deadlines, w.now = nil, w.now.Add(time.Hour)
+	w.commit(func(tx *session.Tx) error {
+		_, err := tx.Cancel(session.Origin{Subject: "ada", RequestID: "r"}, "")
+		return err
+	})
+	w.now = w.now.Add(time.Minute)
+	w.fireDeadlines()
+	if s := w.load(); s.Status() != session.Cancelled {
+		t.Fatalf("the session is %s", s.Describe())
+	}
+}
+
 type world struct {
 	t     *testing.T
 	seed  uint64
