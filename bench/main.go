@@ -1,0 +1,113 @@
+// Command bench drives Lastword and Centrifugo with the same load on the same Redis,
+// prints a table and draws a chart. It runs on Linux, and only over loopback.
+//
+//	go run ./bench -centrifugo ~/go/bin/centrifugo
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+// runLimit ends a run that has lost events, and so would wait for ever.
+const runLimit = 90 * time.Second
+
+func main() {
+	peer := flag.String("centrifugo", "", "the Centrifugo binary; without it only Lastword is measured")
+	binary := flag.String("lastword", "", "the Lastword binary; without it this checkout is built")
+	runs := flag.Int("runs", 5, "runs of each workload on each system")
+	only := flag.String("only", "", "a regular expression for the names of the workloads to run")
+	chart := flag.String("chart", "", "a file for the chart, in SVG")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, *binary, *peer, *only, *chart, *runs)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, binary, peer, only, chart string, runs int) error {
+	wanted, err := regexp.Compile(only)
+	if err != nil || runs < 1 {
+		return errors.New("-only takes a regular expression, and -runs a number from 1")
+	}
+	dir, err := os.MkdirTemp("", "lastword-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if binary == "" {
+		binary = filepath.Join(dir, "lastword")
+		build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/lastword-gateway/lastword/cmd/lastword")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("building lastword: %w\n%s", err, output)
+		}
+	}
+	redis, err := startRedis(ctx, dir)
+	if err != nil {
+		return err
+	}
+	defer redis.stop()
+
+	var rows []row
+	for _, c := range comparisons(lastword{binary: binary}, centrifugo{binary: peer}) {
+		if !wanted.MatchString(c.name) {
+			continue
+		}
+		r := row{comparison: c}
+		// Interleaved, so that a slow spell of the machine hits both sides.
+		for i := range runs {
+			for side, contender := range []contender{c.subject, c.reference} {
+				if contender.system == (centrifugo{}) {
+					continue
+				}
+				result, err := measure(ctx, redis, dir, contender)
+				if ctx.Err() != nil {
+					return ctx.Err()
+				}
+				fmt.Fprintf(os.Stderr, "%s, %s, run %d: %s\n", c.name, contender.label, i+1, describe(result, err))
+				r.sides[side].add(result, err)
+			}
+		}
+		rows = append(rows, r)
+	}
+	printTable(os.Stdout, rows)
+	if chart == "" {
+		return nil
+	}
+	return os.WriteFile(chart, drawChart(rows), 0o644)
+}
+
+// measure runs one workload on a new process and an empty Redis.
+func measure(ctx context.Context, redis *redisServer, dir string, c contender) (result, error) {
+	ctx, cancel := context.WithTimeout(ctx, runLimit)
+	defer cancel()
+	if err := redis.client.FlushAll(ctx).Err(); err != nil {
+		return result{}, err
+	}
+	dir, err := os.MkdirTemp(dir, "run")
+	if err != nil {
+		return result{}, err
+	}
+	defer os.RemoveAll(dir)
+	server, err := c.system.start(ctx, redis.addr, dir)
+	if err != nil {
+		return result{}, err
+	}
+	defer server.stop()
+	t := newTrial(ctx, c.system, server, redis)
+	defer t.end()
+	measured := c.workload(t)
+	return measured, context.Cause(t.ctx)
+}

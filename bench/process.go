@@ -1,0 +1,79 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os/exec"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"github.com/redis/go-redis/v9"
+)
+
+// process is a server on a loopback port.
+type process struct {
+	addr string
+	cmd  *exec.Cmd
+}
+
+// startProcess runs the command that is made for a free port, and waits until it listens.
+func startProcess(ctx context.Context, command func(port string) *exec.Cmd) (*process, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	addr := listener.Addr().String()
+	_ = listener.Close()
+	_, port, _ := net.SplitHostPort(addr)
+
+	p := &process{addr: addr, cmd: command(port)}
+	var log bytes.Buffer
+	p.cmd.Stdout, p.cmd.Stderr = &log, &log
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr); err == nil {
+			return p, conn.Close()
+		}
+	}
+	p.stop()
+	return nil, fmt.Errorf("%s did not start:\n%s", p.cmd.Path, &log)
+}
+
+func (p *process) stop() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+}
+
+func (p *process) stat() procfs.ProcStat {
+	proc, _ := procfs.NewProc(p.cmd.Process.Pid)
+	stat, _ := proc.Stat() // A process that has died fails its run by other means.
+	return stat
+}
+
+type redisServer struct {
+	*process
+	client *redis.Client
+}
+
+func startRedis(ctx context.Context, dir string) (*redisServer, error) {
+	p, err := startProcess(ctx, func(port string) *exec.Cmd {
+		return exec.CommandContext(ctx, "redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "no")
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &redisServer{process: p, client: redis.NewClient(&redis.Options{Addr: p.addr})}, nil
+}
+
+// storedBytes leaves out the buffers of connections.
+func (r *redisServer) storedBytes(ctx context.Context) float64 {
+	memory := r.client.InfoMap(ctx, "memory")
+	used, _ := strconv.ParseFloat(memory.Item("Memory", "used_memory"), 64)
+	clients, _ := strconv.ParseFloat(memory.Item("Memory", "mem_clients_normal"), 64)
+	return used - clients
+}

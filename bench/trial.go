@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// trial is one run of a workload. Any failure cancels ctx with its cause, after which
+// the workload runs out quickly and its result is ignored.
+type trial struct {
+	ctx    context.Context
+	fail   context.CancelCauseFunc
+	system system
+	server *process
+	redis  *redisServer
+	// readers are the viewers' goroutines.
+	readers sync.WaitGroup
+}
+
+func newTrial(ctx context.Context, s system, server *process, redis *redisServer) *trial {
+	t := &trial{system: s, server: server, redis: redis}
+	t.ctx, t.fail = context.WithCancelCause(ctx)
+	return t
+}
+
+func (t *trial) end() {
+	t.fail(nil)
+	t.readers.Wait()
+}
+
+// check reports whether the trial is still good.
+func (t *trial) check(err error) bool {
+	if err != nil {
+		t.fail(err)
+	}
+	return t.ctx.Err() == nil
+}
+
+// result is one run's figure.
+type result struct {
+	value float64
+	// cpu is the gateway's and Redis's microseconds for each event, or 0.
+	cpu float64
+}
+
+// timed runs work that handles so many events, and returns their rate.
+func (t *trial) timed(events int, work func()) result {
+	cpu := func() float64 { return t.server.stat().CPUTime() + t.redis.stat().CPUTime() }
+	cpuBefore, started := cpu(), time.Now()
+	work()
+	return result{value: float64(events) / time.Since(started).Seconds(), cpu: (cpu() - cpuBefore) * 1e6 / float64(events)}
+}
+
+// parallel runs task for 0 to count-1, each on its own goroutine.
+func parallel(count int, task func(i int)) {
+	var running sync.WaitGroup
+	for i := range count {
+		running.Go(func() { task(i) })
+	}
+	running.Wait()
+}
