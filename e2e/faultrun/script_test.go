@@ -48,7 +48,9 @@ func (s *script) stamped(l line) line {
 func (s *script) steps() int { return 4 + s.random.IntN(8) }
 
 // rest is the pause between two steps.
-func (s *script) rest() time.Duration { return time.Duration(100+s.random.IntN(300)) * time.Millisecond }
+func (s *script) rest() time.Duration {
+	return time.Duration(100+s.random.IntN(300)) * time.Millisecond
+}
 
 // step is some text, perhaps new tool calls, and whatever has come due.
 func (s *script) step() (lines []line) {
