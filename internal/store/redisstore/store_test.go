@@ -66,7 +66,7 @@ func TestResentCommitIsRecognisedEvenAfterAnother(t *testing.T) {
 	first, version := appending(commit(t, a, appending("", "0")), "a"), a.versions.Next()
 	send := func() {
 		t.Helper()
-		if applied, err := a.do(t.Context(), a.commitCall(&first, version)); err != nil || applied != int64(1) {
+		if applied, err := a.do(t.Context(), a.commitCall(&first, version, true)); err != nil || applied != int64(1) {
 			t.Fatalf("applied %v, %v", applied, err)
 		}
 	}
