@@ -63,7 +63,7 @@ func (r *run) lacking() string {
 			}
 		}
 	}
-	enough := func(got, want int) bool { return got >= want+want/20 }
+	enough := func(got, want int) bool { return got >= want+want/10+10 }
 	switch {
 	case len(r.record.Faults) < r.size.faults, !enough(events, r.size.events), !enough(jobs, r.size.jobs), !enough(len(turns), r.size.leasedTurns):
 		return fmt.Sprintf("work: it has %d faults, %d events, %d jobs and %d turns", len(r.record.Faults), events, jobs, len(turns))
