@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	readBufferBytes = 512
+	readBufferBytes = 256
 	// writeBufferBytes holds any control frame, so the library writes those in one piece.
-	writeBufferBytes = 256
+	writeBufferBytes = 128
 	// kernelBufferBytes keeps the kernel from hiding megabytes of a stalled
 	// viewer's backlog, which no budget would count.
 	kernelBufferBytes = 256 << 10
