@@ -94,13 +94,16 @@ func TestAHugeResultIsAStubAndLaterEventsFlow(t *testing.T) {
 		n := startNode(t, store)
 		live := n.watch("chat")
 		result := strings.Repeat(noise(100_000), 200)
-		n.publish("chat", `{"type":"tool.completed","call_id":"c1","name":"read","success":true,"output":"`+result+`"}`)
+		// Under the race detector this commit can outlast the store's timeout. It is then
+		// repeated under its key, as the protocol asks, and must still be there only once.
+		huge := `{"type":"tool.completed","call_id":"c1","name":"read","success":true,"output":"` + result + `"}`
+		eventually(t, "the result is stored", func() bool { return n.post("chat", huge, "Idempotency-Key: k").status == 200 })
 		n.publish("chat", delta("after"))
 		live.readEvent("assistant.delta")
 
 		for _, v := range []*viewer{live, n.watch("chat")} {
 			stub := v.events[0]
-			if !slices.Equal(stub.Omitted, []string{"output"}) || stub.FullBytes < len(result) || textOf(v.events) != "after" {
+			if len(v.events) != 2 || !slices.Equal(stub.Omitted, []string{"output"}) || stub.FullBytes < len(result) || textOf(v.events) != "after" {
 				t.Fatalf("events %+v", v.events)
 			}
 		}
