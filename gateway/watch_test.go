@@ -30,7 +30,11 @@ func TestWatchTellsOfEachChangeThatTheTokenCovers(t *testing.T) {
 			f.Want(`{"session":"acme:ada:1"}`)
 		}
 		n.Delete("/v1/sessions/acme:ada:1").OK()
-		v.Expect(`{"session":"acme:ada:1","status":"idle","deleted":true}`)
+		// That read may repeat the status that a notice has just brought, but never an older one.
+		frames := v.Until(`{"session":"acme:ada:1","status":"idle","deleted":true}`)
+		for _, f := range frames[:len(frames)-1] {
+			f.Want(`{"session":"acme:ada:1","status":"completed"}`)
+		}
 
 		v.Send(`{"type":"auth","token":%q}`, n.Token("ada", "", "shared"))
 		v.Expect(`{"type":"ready"}`)
