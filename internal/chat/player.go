@@ -103,12 +103,11 @@ func (p *player) play(e rawjson.Object) {
 	if kind == event.TurnStarted {
 		p.turnID, p.inTurn, p.inLast = e.Text("turn_id"), true, p.seq > p.Last
 	}
-	ends := kind == event.TurnCompleted || kind == event.TurnFailed || kind == event.TurnCancelled
 	switch {
 	case !p.inTurn:
-	case ends && p.inLast && cmp.Or(p.turnID, e.Text("turn_id")) == e.Text("turn_id"):
+	case kind.EndsTurn() && p.inLast && cmp.Or(p.turnID, e.Text("turn_id")) == e.Text("turn_id"):
 		p.end(Ending{Type: kind, Event: e, Code: e.Text("reason"), Message: p.explain(e)})
-	case ends, kind == event.UserMessage:
+	case kind.EndsTurn(), kind == event.UserMessage:
 	default:
 		if e.Get("ref") != nil {
 			// Only its stub is left.

@@ -137,7 +137,7 @@ func (t *tenure) takeLine(ctx context.Context, b *batch, frame spool.Frame) erro
 		t.warnOnce("process", "the runner printed %.100s, which only the controller may write; such lines are left out", kind)
 		b.Offset += frame.Size()
 		return nil
-	case kind == event.TurnStarted, kind == event.AttemptFailed, kind == event.TurnCompleted, kind == event.TurnFailed, kind == event.TurnCancelled:
+	case kind.SteersTurn():
 		return t.takeTurnEvent(ctx, b, frame, fields)
 	case kind != event.BackgroundUpdated:
 		t.openSequel(b)

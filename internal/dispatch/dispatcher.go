@@ -127,7 +127,7 @@ func (*Dispatcher) Doubt() {}
 // StopAccepting leaves new deliveries to other nodes.
 func (d *Dispatcher) StopAccepting() { d.draining.Store(true) }
 
-var errNodeStopped = errors.New("the gateway node that was talking to the agent stopped")
+var errNodeStopped = errors.New(session.NodeStopped)
 
 // Drain lets calls run until ctx ends, then breaks them off, so that their turns
 // continue elsewhere. It returns when all have reported.

@@ -109,15 +109,10 @@ func (r *recorder) bindToTurn(data []byte) []byte {
 		return data
 	}
 	fields, err := rawjson.AppendMembers(nil, data, r.Limits.MaxDepth)
-	kind := event.Type(fields.Text("type"))
-	if err == nil && (kind == event.TurnStarted || kind == event.AttemptFailed || isEnding(kind)) {
+	if err == nil && event.Type(fields.Text("type")).SteersTurn() {
 		return fields.With("turn_id", rawjson.Encode(r.delivery.TurnID)).Bytes()
 	}
 	return data
-}
-
-func isEnding(kind event.Type) bool {
-	return kind == event.TurnCompleted || kind == event.TurnFailed || kind == event.TurnCancelled
 }
 
 func (r *recorder) take(ctx context.Context, e event.Event) error {
@@ -129,7 +124,7 @@ func (r *recorder) take(ctx context.Context, e event.Event) error {
 	switch {
 	case e.Type() == event.AttemptFailed:
 		return judge(superseded, "the agent reported a failed attempt")
-	case isEnding(e.Type()):
+	case e.Type().EndsTurn():
 		// Set first, or a renewal could find the lease released and cut the stream.
 		r.turnOver.Store(true)
 		err := r.flush(ctx)

@@ -37,6 +37,13 @@ const (
 	ApprovalResolved    Type = "approval.resolved"
 )
 
+// EndsTurn reports whether t is one of a turn's three endings.
+func (t Type) EndsTurn() bool { return t == TurnCompleted || t == TurnFailed || t == TurnCancelled }
+
+// SteersTurn reports whether t starts a turn, or ends it or its attempt. Such an event
+// names the turn in "turn_id".
+func (t Type) SteersTurn() bool { return t == TurnStarted || t == AttemptFailed || t.EndsTurn() }
+
 // MaxIDBytes bounds a type and the ids that the rules keep or look up.
 const MaxIDBytes = 512
 

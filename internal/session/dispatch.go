@@ -162,10 +162,9 @@ func (tx *Tx) deliver(d dispatch) {
 // replaceDeadCaller handles a lease that lapsed while a node held the request. If
 // nothing came of that call it is made again; otherwise the attempt is broken.
 func (tx *Tx) replaceDeadCaller() {
-	const cause = "the gateway node that was talking to the agent stopped"
 	d := tx.state.Dispatch
 	if d.Relayed {
-		tx.failRelay(Broken, cause)
+		tx.failRelay(Broken, NodeStopped)
 		return
 	}
 	if d.Phase == unanswered && d.Sends < maxSends && tx.pulse.textFrom == 0 && tx.hasBackend() {
@@ -173,5 +172,5 @@ func (tx *Tx) replaceDeadCaller() {
 		tx.deliver(d)
 		return
 	}
-	tx.retry(cause, -1)
+	tx.retry(NodeStopped, -1)
 }

@@ -10,8 +10,9 @@ import (
 
 const superseded = "superseded"
 
-var endingStatus = map[event.Type]Status{
-	event.TurnCompleted: Completed, event.TurnFailed: Failed, event.TurnCancelled: Cancelled,
+// statusAfter relies on each ending being named for the status that it leaves.
+func statusAfter(ending event.Type) Status {
+	return Status(strings.TrimPrefix(string(ending), "turn."))
 }
 
 // takeEnding applies a producer's ending, which also ends the dispatch of that turn.
@@ -37,7 +38,7 @@ func (tx *Tx) endTurn(ending event.Event) bool {
 		tx.closeTurnAffairs(ending.Type())
 	}
 	tx.log(ending)
-	turn.ID, turn.Status, turn.FinishedAt, turn.EndSeq = id, endingStatus[ending.Type()], tx.now, tx.Head.Seq
+	turn.ID, turn.Status, turn.FinishedAt, turn.EndSeq = id, statusAfter(ending.Type()), tx.now, tx.Head.Seq
 	turn.Reason = shorten(ending.Fields.Text("reason"), event.MaxIDBytes)
 	if stray {
 		tx.setRecord(TurnRecord(id), rawjson.Encode(turn))

@@ -114,14 +114,15 @@ func (tx *Tx) PublishLines(p Publication) (receipt Receipt, refusal error) {
 
 // take applies one event, and counts what of it the rules dropped.
 func (tx *Tx) take(e event.Event) (dropped int, err error) {
-	switch e.Type() {
-	case event.TurnStarted:
-		return droppedUnless(tx.startTurn(e)), nil
-	case event.TurnCompleted, event.TurnFailed, event.TurnCancelled:
+	if e.Type().EndsTurn() {
 		if err := tx.checkSaved(e); err != nil {
 			return 0, err
 		}
 		return droppedUnless(tx.takeEnding(e)), nil
+	}
+	switch e.Type() {
+	case event.TurnStarted:
+		return droppedUnless(tx.startTurn(e)), nil
 	case event.JobChanged, event.ToolCompleted, event.BackgroundUpdated:
 		return tx.takeJobEvent(e)
 	case event.AttemptFailed:

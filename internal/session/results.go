@@ -15,6 +15,9 @@ type Result struct {
 	RetryAfter time.Duration
 }
 
+// NodeStopped is the Cause of a call whose node drained or died.
+const NodeStopped = "the gateway node that was talking to the agent stopped"
+
 // Outcome is a kind of Result. Those that end a turn are its reason.
 type Outcome string
 
