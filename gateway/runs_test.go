@@ -17,6 +17,7 @@ const runSession = "/v1/sessions/s"
 // supervisor speaks as `lastword run` does.
 type supervisor struct {
 	gt.Caller
+	path         string
 	fence, steps int
 }
 
@@ -25,17 +26,22 @@ func takeoverOf(pid, examined int) string {
 }
 
 func supervise(n *gt.Node, pid, examined int) *supervisor {
-	fence := n.Post(runSession+"/run/takeover", takeoverOf(pid, examined)).OK().At("fence").Int()
-	return &supervisor{Caller: n.With("Lastword-Fence", fmt.Sprint(fence)), fence: fence}
+	return supervisorOf(n, runSession, n.Post(runSession+"/run/takeover", takeoverOf(pid, examined)).OK())
+}
+
+// supervisorOf goes on from a view of the run of the session at path.
+func supervisorOf(n *gt.Node, path string, view gt.JSON) *supervisor {
+	fence := view.At("fence").Int()
+	return &supervisor{Caller: n.With("Lastword-Fence", fmt.Sprint(fence)), path: path, fence: fence, steps: view.At("step").Int()}
 }
 
 func (s *supervisor) step(members string) gt.Response {
 	s.steps++
-	return s.Post(runSession+"/run/steps", fmt.Sprintf(`{"number":%d,%s}`, s.steps, members))
+	return s.Post(s.path+"/run/steps", fmt.Sprintf(`{"number":%d,%s}`, s.steps, members))
 }
 
 func (s *supervisor) stage(format string, args ...any) gt.Response {
-	return s.Post(runSession+"/folder/saves", fmt.Sprintf(format, args...))
+	return s.Post(s.path+"/folder/saves", fmt.Sprintf(format, args...))
 }
 
 func (s *supervisor) upload(content string, final bool) {
