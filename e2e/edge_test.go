@@ -145,5 +145,6 @@ func TestTheDoctorNamesWhatABareNginxBreaks(t *testing.T) {
 		"client_max_body_size 0;", "", "proxy_set_header Upgrade $http_upgrade;", "", "proxy_request_buffering off;", "",
 	}})
 	exam := run(t, e.clientEnv(), "", "doctor").expectExit(1, "some checks failed")
-	expectMentions(t, exam.stdout.String(), "FAIL  WebSocket", "Upgrade, Connection", "ok    SSE", "proxy_request_buffering off", "client_max_body_size 0")
+	expectMentions(t, exam.stdout.String(), "FAIL  WebSocket", "Upgrade, Connection", "ok    SSE", "client_max_body_size 0",
+		snippet(t, "docs/operations.md", "FAIL"))
 }

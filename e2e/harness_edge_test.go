@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -169,14 +170,21 @@ func (n *node) under(prefix string) *node {
 	return &node{process: n.process, address: n.address + prefix}
 }
 
+var portsTried atomic.Int64
+
+// unusedAddress never gives a port twice, and picks below those that the kernel and
+// redistest hand out, so that it is still free when a slow program comes to listen.
 func unusedAddress(t *testing.T) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	const first, count = 10_000, 10_000
+	for range count {
+		address := fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*100+portsTried.Add(1))%count)
+		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
+			return address
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	t.Fatal("no port is free")
+	return ""
 }
 
 // startTool runs another program until the test ends. One that scripts/test put in
