@@ -29,6 +29,8 @@ const (
 	// since a busy machine does not stretch it.
 	memoryCap     = 1024 * mib
 	cpuSecondsCap = 60
+	// callPatience therefore only has to catch a hang.
+	callPatience = 10 * harness.Patience
 
 	ndjson = "Content-Type: application/x-ndjson"
 	hello  = `{"type":"assistant.delta","text":"hello"}`
@@ -47,6 +49,7 @@ type node struct {
 func startCapped(t *testing.T, peakBytes int, env ...string) node {
 	t.Helper()
 	n := node{harness.StartNode(t, env...), t}
+	n.Patience = callPatience
 	n.limit(unix.RLIMIT_DATA, memoryCap)
 	n.limit(unix.RLIMIT_CPU, cpuSecondsCap)
 	t.Cleanup(func() {

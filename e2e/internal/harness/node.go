@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // The test credentials.
@@ -29,7 +31,9 @@ var listening = regexp.MustCompile(`msg=listening address=(\S+) `)
 type Node struct {
 	*Process
 	Address string
-	t       testing.TB
+	// Patience, if set, bounds a Call in place of the package's.
+	Patience time.Duration
+	t        testing.TB
 }
 
 // At is a gateway that is reached at an address, such as that of a proxy.
@@ -77,7 +81,7 @@ type Answer struct {
 // another Authorization.
 func (n *Node) Call(method, path, body string, headers ...string) Answer {
 	n.t.Helper()
-	ctx, cancel := context.WithTimeout(n.t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(n.t.Context(), cmp.Or(n.Patience, Patience))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, "http://"+n.Address+path, strings.NewReader(body))
 	if err != nil {
