@@ -125,8 +125,8 @@ func (a *Authority) Authenticate(ctx context.Context, credential string) (*Ident
 	return claims.identity(rotation), nil
 }
 
-// IsAPIKey compares digests, so that its time reveals neither a key's bytes nor
-// its length.
+// IsAPIKey reports whether credential is one of the API keys. The time that it takes
+// reveals neither a key's bytes nor its length.
 func (a *Authority) IsAPIKey(credential string) bool {
 	digest := sha256.Sum256([]byte(credential))
 	matches := 0

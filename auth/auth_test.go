@@ -181,7 +181,7 @@ func TestScopesNeverWiden(t *testing.T) {
 		{jwt.MapClaims{"scope": "read admin"}, "read"},
 		{jwt.MapClaims{"scope": "admin", "sessions": []string{"*"}}, "admin"},
 	} {
-		if got := accepted(t, a, hs256(t, c.claims)).Scope(); got != c.want {
+		if got := accepted(t, a, hs256(t, c.claims)).Scope().String(); got != c.want {
 			t.Errorf("%v gives scope %q, want %q", c.claims, got, c.want)
 		}
 	}
@@ -207,7 +207,7 @@ func TestMint(t *testing.T) {
 		t.Fatal(err)
 	}
 	id := accepted(t, a, token.Token)
-	if id.Subject != "ann" || id.Scope() != "read send" || !id.Covers("chat") || !id.ExpiresAt.Equal(token.ExpiresAt) || id.ExpiresAt.Before(earliest) {
+	if id.Subject != "ann" || id.Scope() != Read|Send || !id.Covers("chat") || !id.ExpiresAt.Equal(token.ExpiresAt) || id.ExpiresAt.Before(earliest) {
 		t.Errorf("identity %+v from token %+v", id, token)
 	}
 	refused(t, a, hs256(t, jwt.MapClaims{"iss": "gateway"}), problem.Unauthorized)

@@ -108,7 +108,7 @@ func (c claims) current(r Rotation) bool {
 	if c.hasGen {
 		return c.gen >= r.Generation
 	}
-	return r.Generation == 0 || c.issuedMillis > float64(r.At.UnixMilli())
+	return r.Generation == 0 || c.issuedMillis > float64(r.at.UnixMilli())
 }
 
 func (c claims) identity(r Rotation) *Identity {

@@ -15,7 +15,7 @@ import (
 // Scope is a set of things that a caller may do. No scope implies another.
 type Scope uint8
 
-// The scopes, in the order of scopeNames.
+// The scopes.
 const (
 	Read Scope = 1 << iota
 	Send
@@ -26,6 +26,7 @@ const (
 	everyScope   = Read | Send | Publish | Admin
 )
 
+// scopeNames are in the order of the bits.
 var scopeNames = []string{"read", "send", "publish", "admin"}
 
 const (
@@ -77,8 +78,8 @@ type Identity struct {
 // Has reports whether the caller holds all of scope.
 func (id *Identity) Has(scope Scope) bool { return id.scope&scope == scope }
 
-// Scope lists the caller's scopes with spaces between them.
-func (id *Identity) Scope() string { return id.scope.String() }
+// Scope is all that the caller may do.
+func (id *Identity) Scope() Scope { return id.scope }
 
 // Covers reports whether the caller's grant includes session.
 func (id *Identity) Covers(session string) bool {
@@ -109,15 +110,15 @@ func (id *Identity) Allow(scope Scope, session string) error {
 // caller's token. An API key is never superseded.
 func (id *Identity) Superseded(r Rotation) bool { return id.retiredBy(r.Generation) }
 
-// Deadline is when a superseded caller's subscriptions must end. It is earlier
-// than r.GraceEnds if a rotation before r retired the token with less grace.
+// Deadline is when a superseded caller's subscriptions must end, on the store's clock:
+// at the end of r's grace, or sooner if an earlier rotation gave the token less.
 func (id *Identity) Deadline(r Rotation) time.Time {
 	for _, earlier := range r.earlier {
 		if id.retiredBy(earlier.Generation) {
 			return time.UnixMilli(earlier.GraceEnds)
 		}
 	}
-	return r.GraceEnds
+	return r.graceEnds
 }
 
 func (id *Identity) retiredBy(generation int64) bool {

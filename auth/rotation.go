@@ -18,14 +18,11 @@ const (
 )
 
 // Rotation is a subject's latest rotation. The zero value stands for a subject
-// that has had none. Its times are on the store's clock.
+// that has had none.
 type Rotation struct {
 	Generation int64
-	At         time.Time
-	// GraceEnds is the end of this rotation's grace. For one caller's deadline,
-	// use Identity.Deadline.
-	GraceEnds time.Time
 
+	at, graceEnds time.Time
 	// earlier holds the previous rotations whose grace ends sooner, oldest first.
 	// A node that missed one must still hold older tokens to it.
 	earlier []cutoff
@@ -124,7 +121,7 @@ func (a *Authority) read(ctx context.Context, subjects []string) ([][]byte, []Ro
 }
 
 func (s storedRotation) rotation() Rotation {
-	return Rotation{Generation: s.Generation, At: time.UnixMilli(s.At), GraceEnds: time.UnixMilli(s.GraceEnds), earlier: s.Earlier}
+	return Rotation{Generation: s.Generation, at: time.UnixMilli(s.At), graceEnds: time.UnixMilli(s.GraceEnds), earlier: s.Earlier}
 }
 
 // next takes its generation from the clock, so that one which a failover lost is
@@ -138,8 +135,8 @@ func (r Rotation) next(now time.Time, grace time.Duration) storedRotation {
 	if r.Generation == 0 {
 		return next
 	}
-	next.At = max(next.At, r.At.UnixMilli())
-	earlier := append(slices.Clone(r.earlier), cutoff{Generation: r.Generation, GraceEnds: r.GraceEnds.UnixMilli()})
+	next.At = max(next.At, r.at.UnixMilli())
+	earlier := append(slices.Clone(r.earlier), cutoff{Generation: r.Generation, GraceEnds: r.graceEnds.UnixMilli()})
 	earlier = slices.DeleteFunc(earlier, func(c cutoff) bool { return c.GraceEnds >= next.GraceEnds })
 	if len(earlier) > maxEarlier {
 		// Folding the two oldest into one can only shorten a grace.

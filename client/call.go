@@ -2,7 +2,8 @@ package client
 
 import "context"
 
-// Call is a request to a JSON route that has no method of its own here.
+// Call is a request to a JSON route that has no method of its own here, such as a
+// session's state or a turn's events.
 type Call struct {
 	Method string
 	// Path starts with /v1/, is escaped, and may have a query.

@@ -101,6 +101,13 @@ func (c *Client) call(ctx context.Context, r request, answer any) error {
 	}
 }
 
+func (c *Client) postJSON(ctx context.Context, r request, body, answer any) (err error) {
+	if r.body, err = encode(body); err != nil {
+		return err
+	}
+	return c.call(ctx, r, answer)
+}
+
 func (c *Client) attempt(ctx context.Context, r request, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout+time.Duration(len(r.body)/slowLinkRate)*time.Second)
 	defer cancel()

@@ -65,10 +65,3 @@ func (c *Client) Rotate(ctx context.Context, subject string, options RotateOptio
 	err = c.postJSON(ctx, r, members, &answer)
 	return answer.Generation, err
 }
-
-func (c *Client) postJSON(ctx context.Context, r request, body, answer any) (err error) {
-	if r.body, err = encode(body); err != nil {
-		return err
-	}
-	return c.call(ctx, r, answer)
-}

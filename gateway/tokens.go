@@ -8,7 +8,7 @@ import (
 
 func (g *Gateway) describeCaller(c *call) error {
 	return c.answer(map[string]any{
-		"subject": c.identity.Subject, "sessions": c.identity.Sessions, "scope": c.identity.Scope(),
+		"subject": c.identity.Subject, "sessions": c.identity.Sessions, "scope": c.identity.Scope().String(),
 		"api_key": c.identity.APIKey, "expires_at": frame.Millis(c.identity.ExpiresAt),
 	})
 }
