@@ -4,12 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/lastword-gateway/lastword/auth"
 	"github.com/lastword-gateway/lastword/internal/agui"
 	"github.com/lastword-gateway/lastword/internal/aisdk"
 	"github.com/lastword-gateway/lastword/internal/dispatch"
@@ -23,12 +20,7 @@ type Agent struct {
 	Format string `setting:"format"`
 }
 
-var (
-	agentFormats = []string{dispatch.OwnFormat, aisdk.Name, agui.Name}
-	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-	// ownHeaders are those that a dispatch sets itself, or that change how it travels.
-	ownHeaders = regexp.MustCompile(`(?i)^(lastword-.*|webhook-.*|content-.*|host|connection|upgrade|te|transfer-encoding|accept(-encoding)?|(x-)?idempotency-key)$`)
-)
+var agentFormats = []string{dispatch.OwnFormat, aisdk.Name, agui.Name}
 
 func (c Config) validateApps() error {
 	var errs []error
@@ -48,7 +40,7 @@ func (c Config) validateApps() error {
 		checkFormat(fmt.Sprintf("agents: the format of %q", prefix), c.Agents[prefix].Format)
 	}
 	for _, name := range c.AgentForwardHeaders {
-		if !headerName.MatchString(name) || ownHeaders.MatchString(name) {
+		if !canForward(name) {
 			errs = append(errs, fmt.Errorf("LASTWORD_AGENT_FORWARD_HEADERS: %.40q is not the name of a header that can be passed on, such as Cookie", name))
 		}
 	}
@@ -67,35 +59,4 @@ func (c Config) agents() dispatch.Agents {
 		agents[prefix] = dispatch.Agent(agent)
 	}
 	return agents
-}
-
-func (c Config) forwards(header string) bool {
-	return slices.ContainsFunc(c.AgentForwardHeaders, func(name string) bool { return strings.EqualFold(name, header) })
-}
-
-// forwarded picks the viewer's headers that go on to the agent. It is nil for none.
-func (g *Gateway) forwarded(header http.Header) (picked http.Header) {
-	for _, name := range g.cfg.AgentForwardHeaders {
-		name = http.CanonicalHeaderKey(name)
-		if values := header[name]; values != nil && !slices.ContainsFunc(values, g.holdsAPIKey) {
-			if picked == nil {
-				picked = http.Header{}
-			}
-			picked[name] = values
-		}
-	}
-	return picked
-}
-
-func (g *Gateway) holdsAPIKey(value string) bool {
-	return g.authority.IsAPIKey(strings.TrimSpace(value[strings.IndexByte(value, ' ')+1:]))
-}
-
-// chatSession is the session that a framework's chat or thread id stands for.
-func chatSession(identity *auth.Identity, scope auth.Scope, chatID string) (string, error) {
-	id := identity.ChatPrefix + chatID
-	if err := errors.Join(sessionid.Check(chatID), sessionid.Check(id)); err != nil {
-		return "", err
-	}
-	return strings.Clone(id), identity.Allow(scope, id)
 }

@@ -3,7 +3,9 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/go-chi/chi/v5"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/sessionid"
 	"github.com/lastword-gateway/lastword/internal/writer"
 )
 
@@ -40,6 +43,15 @@ func (g *Gateway) forChat(scope auth.Scope, handle handler) http.HandlerFunc {
 		}
 		return handle(c)
 	})
+}
+
+// chatSession is the session that a framework's chat or thread id stands for.
+func chatSession(identity *auth.Identity, scope auth.Scope, chatID string) (string, error) {
+	id := identity.ChatPrefix + chatID
+	if err := errors.Join(sessionid.Check(chatID), sessionid.Check(id)); err != nil {
+		return "", err
+	}
+	return strings.Clone(id), identity.Allow(scope, id)
 }
 
 func (g *Gateway) chatLog() chat.Log { return chat.Log{Hub: g.hub, Reader: g.reader} }

@@ -1,41 +1,40 @@
 package gateway
 
 import (
-	"fmt"
 	"net/http"
-	"net/netip"
-
-	"github.com/go-chi/chi/v5/middleware"
+	"regexp"
+	"slices"
+	"strings"
 )
 
-const forwardedFor = "X-Forwarded-For"
+var (
+	headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	// ownHeaders are those that a dispatch sets itself, or that change how it travels.
+	ownHeaders = regexp.MustCompile(`(?i)^(lastword-.*|webhook-.*|content-.*|host|connection|upgrade|te|transfer-encoding|accept(-encoding)?|(x-)?idempotency-key)$`)
+)
 
-// trustedNetworks gives TrustedProxies in CIDR form, where one address is a network too.
-func (c Config) trustedNetworks() (networks []string, err error) {
-	for _, text := range c.TrustedProxies {
-		network, err := netip.ParsePrefix(text)
-		if address, notOne := netip.ParseAddr(text); notOne == nil {
-			network, err = address.Unmap().Prefix(address.Unmap().BitLen())
-		}
-		if err != nil || network.Addr().Is4In6() {
-			return nil, fmt.Errorf("%q is not an IP address or a network such as 10.0.0.0/8", text)
-		}
-		networks = append(networks, network.String())
-	}
-	return networks, nil
+func canForward(header string) bool {
+	return headerName.MatchString(header) && !ownHeaders.MatchString(header)
 }
 
-// seeThroughProxies makes RemoteAddr the address that trusted proxies report.
-func (g *Gateway) seeThroughProxies(next http.Handler) http.Handler {
-	networks, _ := g.cfg.trustedNetworks() // validate has checked them.
-	if len(networks) == 0 {
-		return next
-	}
-	return middleware.ClientIPFromXFF(networks...)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// With an address comes a copy of the request, so the server's own is not changed.
-		if client := middleware.GetClientIP(r.Context()); client != "" {
-			r.RemoteAddr = client
+func (c Config) forwards(header string) bool {
+	return slices.ContainsFunc(c.AgentForwardHeaders, func(name string) bool { return strings.EqualFold(name, header) })
+}
+
+// forwarded picks the viewer's headers that go on to the agent. It is nil for none.
+func (g *Gateway) forwarded(header http.Header) (picked http.Header) {
+	for _, name := range g.cfg.AgentForwardHeaders {
+		name = http.CanonicalHeaderKey(name)
+		if values := header[name]; values != nil && !slices.ContainsFunc(values, g.holdsAPIKey) {
+			if picked == nil {
+				picked = http.Header{}
+			}
+			picked[name] = values
 		}
-		next.ServeHTTP(w, r)
-	}))
+	}
+	return picked
+}
+
+func (g *Gateway) holdsAPIKey(value string) bool {
+	return g.authority.IsAPIKey(strings.TrimSpace(value[strings.IndexByte(value, ' ')+1:]))
 }

@@ -24,7 +24,6 @@ func (g *Gateway) leaseRoutes(r chi.Router) {
 	r.Post("/v1/sessions/{session}/lease", g.forSession(auth.Publish, g.acquireLease))
 	r.Put("/v1/sessions/{session}/lease", g.forSession(auth.Publish, g.renewLease))
 	r.Delete("/v1/sessions/{session}/lease", g.forSession(auth.Publish, g.releaseLease))
-	g.runRoutes(r)
 }
 
 func (g *Gateway) acquireLease(c *call) error {

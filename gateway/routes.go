@@ -38,7 +38,7 @@ func (g *Gateway) routes() http.Handler {
 	r.Get("/v1/sessions/{session}/jobs/{job}", g.forSession(auth.Read, g.getJob))
 	r.Get("/v1/sessions/{session}/bodies/{body}", g.forSession(auth.Read, g.getBody))
 	r.Post("/v1/sessions/{session}/commands", g.forSession(auth.Send, g.postCommand))
-	g.leaseRoutes(r)
+	g.agentRoutes(r)
 	g.appRoutes(r)
 	return r
 }

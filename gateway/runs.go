@@ -24,7 +24,6 @@ func (g *Gateway) runRoutes(r chi.Router) {
 	r.Get("/v1/sessions/{session}/run", g.forSession(auth.Publish, g.getRun))
 	r.Post("/v1/sessions/{session}/run/takeover", g.forSession(auth.Publish, g.takeOver))
 	r.Post("/v1/sessions/{session}/run/steps", g.forSession(auth.Publish, g.stepRun))
-	g.folderRoutes(r)
 }
 
 func (g *Gateway) getTurn(c *call) error {

@@ -1,0 +1,37 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/webhook"
+)
+
+// webhookSecrets returns the configured secrets, or else the one that all nodes share.
+func webhookSecrets(ctx context.Context, cfg Config, st store.Store) ([]webhook.Secret, error) {
+	if len(cfg.WebhookSecrets) > 0 {
+		return parseWebhookSecrets(cfg.WebhookSecrets)
+	}
+	stored, err := sharedValues{st}.ensure(ctx, "webhook-secret", webhook.NewSecret())
+	return []webhook.Secret{stored}, err
+}
+
+func parseWebhookSecrets(texts []string) ([]webhook.Secret, error) {
+	secrets := make([]webhook.Secret, len(texts))
+	for i, text := range texts {
+		var err error
+		if secrets[i], err = webhook.ParseSecret(text); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+	}
+	return secrets, nil
+}
+
+func (g *Gateway) showWebhookSecret(c *call) error {
+	if !c.identity.APIKey {
+		return problem.New(problem.Forbidden, "only an API key may see the webhook secret")
+	}
+	return c.answer(map[string]string{"secret": g.dispatcher.Secrets[0].Encode()})
+}
