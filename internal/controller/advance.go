@@ -12,6 +12,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/recovery"
 	"github.com/lastword-gateway/lastword/internal/run"
+	"github.com/lastword-gateway/lastword/internal/session"
 )
 
 // action is one thing that the view calls for.
@@ -38,7 +39,7 @@ func (t *tenure) advance(ctx context.Context) error {
 func (t *tenure) withRunner() action {
 	view, turn := &t.view, t.openTurn()
 	// The gateway gave up on a cancel, but the user still wants that work stopped.
-	ignoredCancel := t.outlasted("cancel_timeout")
+	ignoredCancel := t.outlasted(session.ReasonCancelTimeout)
 	switch {
 	case t.halted || t.draining:
 		return nil
@@ -79,7 +80,7 @@ func (t *tenure) withoutRunner() action {
 		return t.nextAttempt()
 	case turn != nil && view.Cancelling && !t.Text && !exit.Chosen():
 		return func(ctx context.Context) error {
-			return t.endTurn(ctx, ending(event.TurnCancelled, turn.ID, "cancel_requested"), run.Step{})
+			return t.endTurn(ctx, ending(event.TurnCancelled, turn.ID, session.ReasonCancelled), run.Step{})
 		}
 	case over || (turn != nil && view.Cancelling):
 		return t.finish
@@ -121,7 +122,7 @@ func (t *tenure) continueTurn(ctx context.Context) error {
 // present one will not do.
 func (t *tenure) beginTurn(ctx context.Context) error {
 	if superseded := t.openTurn(); superseded != nil {
-		if err := t.endTurn(ctx, ending(event.TurnCancelled, superseded.ID, "superseded"), run.Step{}); err != nil {
+		if err := t.endTurn(ctx, ending(event.TurnCancelled, superseded.ID, session.ReasonSuperseded), run.Step{}); err != nil {
 			return err
 		}
 	}

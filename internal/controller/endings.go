@@ -42,7 +42,7 @@ func (t *tenure) finish(ctx context.Context) error {
 		t.saveAsItStands(ctx, false)
 		err = t.commit(ctx, last)
 	case t.view.Cancelling:
-		err = t.endTurn(ctx, ending(event.TurnCancelled, turn.ID, "cancel_requested"), last)
+		err = t.endTurn(ctx, ending(event.TurnCancelled, turn.ID, session.ReasonCancelled), last)
 	case t.isStopping() || exit.Stopped:
 		err = t.endTurn(ctx, ending(event.TurnCancelled, turn.ID, "interrupted"), last)
 	case exit.Code != 0:

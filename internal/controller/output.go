@@ -197,7 +197,7 @@ func (t *tenure) openUnasked(ctx context.Context, b *batch, frame spool.Frame, f
 // openSequel opens a turn for a runner that worked on while the gateway gave its turn
 // up for lost, so that the rest can be watched, cancelled and saved.
 func (t *tenure) openSequel(b *batch) {
-	if t.outlasted("agent_lost") && !b.sequel {
+	if t.outlasted(session.ReasonAgentLost) && !b.sequel {
 		b.sequel = true
 		b.add(encode(event.TurnStarted, event.Text("turn_id", newTurnID()), event.Text("continues_turn_id", t.view.Turn.ID)))
 	}

@@ -114,6 +114,9 @@ func (tx *Tx) expireApprovals() {
 	}
 }
 
+// attemptFailed is why the approvals of an attempt that is over are declined.
+const attemptFailed = "attempt_failed"
+
 // declineApprovals resolves all that are open, for an agent that no longer listens.
 func (tx *Tx) declineApprovals(reason string) {
 	for len(tx.state.Approvals) > 0 {

@@ -162,7 +162,7 @@ func (tx *Tx) relay(ask Ask, reply *Reply) error {
 	latest := tx.state.Reply
 	continues := ask.Continues != "" && latest.RequestID == ask.RequestID && tx.isLatestTurn(latest)
 	if ask.Continues == "" && len(ask.Decisions) == 0 {
-		tx.declineApprovals(superseded)
+		tx.declineApprovals(ReasonSuperseded)
 	}
 	reply.Said = shortDigest(ask.Message.Fields.Bytes())
 	var earlier Reply

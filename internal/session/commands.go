@@ -120,15 +120,6 @@ func (tx *Tx) queueMessage(origin Origin, content event.Event) (seq uint64, err 
 	return waiting.Seq, nil
 }
 
-// answerMessage takes the message that a new turn names out of the inbox. It may
-// have waited while another turn healed, so it brings its own budget.
-func (tx *Tx) answerMessage(requestID string) {
-	if at := slices.IndexFunc(tx.state.Inbox, func(m message) bool { return m.RequestID == requestID }); at >= 0 {
-		tx.dropMessage(at)
-		tx.edit().Spent.Heal = false
-	}
-}
-
 func (tx *Tx) dropMessage(at int) {
 	s := tx.edit()
 	tx.setRecord(s.Inbox[at].record(), nil)
@@ -157,20 +148,18 @@ func (tx *Tx) Cancel(origin Origin, turnID string) (Answer, error) {
 			tx.signal(KindCancel, logged)
 		}
 		if betweenAttempts || tx.state.Dispatch.onTheWire() {
-			tx.imposeEnding(event.TurnCancelled, cancelledByUser)
+			tx.imposeEnding(event.TurnCancelled, ReasonCancelled)
 		}
 		return seq, nil
 	})
 }
-
-const cancelledByUser = "cancel_requested"
 
 // endUnheededCancel ends a turn whose agent let the cancel's time pass. If that agent
 // held its own lease it may be dead, and with the fence retired no lapse would show
 // it, so its jobs start to wait as they would after one.
 func (tx *Tx) endUnheededCancel() {
 	subscribed := tx.state.Lease.Standing == held && !tx.state.Dispatch.active()
-	tx.imposeEnding(event.TurnCancelled, "cancel_timeout")
+	tx.imposeEnding(event.TurnCancelled, ReasonCancelTimeout)
 	if subscribed {
 		tx.startRecovery()
 	}

@@ -35,7 +35,7 @@ func (tx *Tx) Tick(due time.Time) bool {
 		tx.endUnheededCancel()
 	}
 	if tx.isDue(tx.state.Continuation.StoodDownUntil) && !tx.messageIsReady() {
-		tx.imposeEnding(event.TurnCancelled, superseded)
+		tx.imposeEnding(event.TurnCancelled, ReasonSuperseded)
 	}
 	if tx.isDue(tx.state.RecoverBy) {
 		tx.endRecovery()

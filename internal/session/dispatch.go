@@ -168,7 +168,7 @@ func (tx *Tx) replaceDeadCaller() {
 		return
 	}
 	if d.Phase == unanswered && d.Sends < maxSends && tx.pulse.textFrom == 0 && tx.hasBackend() {
-		tx.declineApprovals("attempt_failed")
+		tx.declineApprovals(attemptFailed)
 		tx.deliver(d)
 		return
 	}

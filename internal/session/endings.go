@@ -8,7 +8,13 @@ import (
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 )
 
-const superseded = "superseded"
+// Reasons of the endings that a controller also writes, or must recognise.
+const (
+	ReasonSuperseded    = "superseded"
+	ReasonCancelled     = "cancel_requested"
+	ReasonCancelTimeout = "cancel_timeout"
+	ReasonAgentLost     = "agent_lost"
+)
 
 // statusAfter relies on each ending being named for the status that it leaves.
 func statusAfter(ending event.Type) Status {

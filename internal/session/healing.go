@@ -35,11 +35,11 @@ func (tx *Tx) takeFailure(e event.Event) bool {
 func (tx *Tx) follow(decision heal.Decision) {
 	switch {
 	case tx.state.CancelBy != 0:
-		tx.imposeEnding(event.TurnCancelled, cancelledByUser)
+		tx.imposeEnding(event.TurnCancelled, ReasonCancelled)
 	case decision.FailReason != "":
 		tx.failTurn(decision.FailReason, decision.Card.Text)
 	default:
-		tx.declineApprovals("attempt_failed")
+		tx.declineApprovals(attemptFailed)
 		if decision.Card != nil {
 			tx.logCard(*decision.Card)
 		}

@@ -72,7 +72,7 @@ func (tx *Tx) loseAbsentAgent() {
 func (tx *Tx) endRecovery() {
 	tx.loseAbsentAgent()
 	if tx.OpenTurn() != nil {
-		tx.imposeEnding(event.TurnFailed, "agent_lost")
+		tx.imposeEnding(event.TurnFailed, ReasonAgentLost)
 	}
 }
 

@@ -148,7 +148,7 @@ func (tx *Tx) claim(r *run.Run, claimed run.Recovery) error {
 		if service.Attempts++; service.Attempts > recovery.MaxAttempts {
 			return problem.New(problem.LimitExceeded, "the turn has used its %d recoveries", recovery.MaxAttempts)
 		}
-		tx.declineApprovals("attempt_failed")
+		tx.declineApprovals(attemptFailed)
 	}
 	const maxListed = 100
 	claimed.At = tx.now

@@ -65,16 +65,18 @@ func (tx *Tx) startTurn(started event.Event) bool {
 	tx.loseAbsentAgent()
 	if open := tx.OpenTurn(); open != nil {
 		// The lease stays, since its holder is the one that goes on.
-		tx.endTurn(ownEnding(event.TurnCancelled, open.ID, superseded))
+		tx.endTurn(ownEnding(event.TurnCancelled, open.ID, ReasonSuperseded))
 	}
 	tx.log(started)
 	request := started.Fields.Text("request_id")
 	turn := Turn{ID: id, Status: Running, RequestID: request, StartedAt: tx.now, Attempt: 1, StartSeq: tx.Head.Seq}
 	if at := slices.IndexFunc(tx.state.Inbox, func(m message) bool { return m.RequestID == request }); at >= 0 {
 		turn.MessageSeq = tx.state.Inbox[at].Seq
+		tx.dropMessage(at)
+		// The message may have waited while another turn healed, so it brings its own budget.
+		tx.edit().Spent.Heal = false
 	}
 	tx.saveTurn(turn)
-	tx.answerMessage(request)
 	tx.edit().Ledger.StartTurn()
 	tx.pulse.textFrom = 0
 	return true
