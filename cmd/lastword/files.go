@@ -19,6 +19,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/runapi"
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/workfolder"
+	"github.com/lastword-gateway/lastword/internal/workfolder/disk"
 )
 
 type files struct {
@@ -89,7 +90,7 @@ func (f *files) run(ctx context.Context, api runapi.Session) error {
 	f.note("lastword: source: %s (turn %s; %s)", source, turn.ID, saved.Files.Summary())
 	switch {
 	case f.restore != "":
-		return workfolder.Restore(ctx, f.restore, saved.Files, api.Piece, workfolder.NoteProgress("lastword: restoring", f.note))
+		return disk.Restore(ctx, f.restore, saved.Files, api.Piece, disk.NoteProgress("lastword: restoring", f.note))
 	case f.name == "":
 		return f.list(source, turn, saved.Files)
 	}
@@ -120,7 +121,7 @@ func (f *files) fromHost(turn session.TurnReport) error {
 	defer root.Close()
 	f.note("lastword: source: %s (turn %s; %s)", audit.HostWorkspace, turn.ID, dir)
 	if f.name == "" {
-		index, err := workfolder.Scan(root, nil, func(name, why string) { f.note("lastword: %q is left out: %s", name, why) })
+		index, err := disk.Scan(root, nil, func(name, why string) { f.note("lastword: %q is left out: %s", name, why) })
 		if err != nil {
 			return err
 		}

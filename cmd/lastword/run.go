@@ -21,7 +21,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/keeper"
 	"github.com/lastword-gateway/lastword/internal/runapi"
-	"github.com/lastword-gateway/lastword/internal/workfolder"
+	"github.com/lastword-gateway/lastword/internal/workfolder/disk"
 )
 
 func (p *process) runCommands() []*cobra.Command {
@@ -61,7 +61,7 @@ that died, and never starts a second copy. The exit status is the agent's.`,
 	flags.StringVar(&options.Agent, "agent", "", "The agent's name in turn records and manifests (default the session's, or else the command's)")
 	flags.StringVar(&options.CredentialCommand, "credential-command", "", "A shell command that prints a credential for one turn; each turn then gets a process of its own")
 	flags.StringVar(&options.WorkFolder, "work-folder", "", "Save this folder to the gateway, and restore it if it is empty")
-	flags.StringArrayVar(&options.Ignore, "ignore", nil, "A pattern, as in "+workfolder.IgnoreFile+", of what not to save; may be repeated")
+	flags.StringArrayVar(&options.Ignore, "ignore", nil, "A pattern, as in "+disk.IgnoreFile+", of what not to save; may be repeated")
 	flags.DurationVar(&options.SaveEvery, "save-every", 180*time.Second, "How often to save the work folder, besides at the end of each turn")
 	flags.StringVar(&options.Sandbox, "sandbox", "", "A shell command that runs lastword in the agent's sandbox, such as 'docker exec -i box lastword'")
 	flags.StringVar(&options.SpoolDir, "spool-dir", "", "Where the agent's output waits (default runs/ in the data folder)")
@@ -107,7 +107,7 @@ func checkRunOptions(options *controller.Options, spoolSize string) error {
 	case options.WorkFolder == "" && len(options.Ignore) > 0:
 		return errors.New("--ignore needs --work-folder")
 	}
-	return workfolder.CheckPatterns(options.Ignore)
+	return disk.CheckPatterns(options.Ignore)
 }
 
 // placeFolders makes paths absolute, since a successor may start in another folder.

@@ -10,6 +10,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/runapi"
 	"github.com/lastword-gateway/lastword/internal/workfolder"
+	"github.com/lastword-gateway/lastword/internal/workfolder/disk"
 )
 
 const saveFailed = "folder_save_failed"
@@ -32,7 +33,7 @@ func (c *controller) checkManifest(ctx context.Context) error {
 	if c.WorkFolder == "" {
 		return nil
 	}
-	if _, err := workfolder.Vacant(c.WorkFolder); err != nil {
+	if _, err := disk.Vacant(c.WorkFolder); err != nil {
 		return fmt.Errorf("--work-folder: %w", err)
 	}
 	_, err := c.savedCopy(ctx)
@@ -48,13 +49,13 @@ func (t *tenure) openFolder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	vacant, err := workfolder.Vacant(t.WorkFolder)
+	vacant, err := disk.Vacant(t.WorkFolder)
 	if err != nil {
 		return err
 	}
 	// A runner that is alive has emptied its folder itself.
 	if vacant && len(saved.Files) > 0 && !t.opened && (t.link == nil || t.draining) {
-		if err := workfolder.Restore(ctx, t.WorkFolder, saved.Files, t.api.Piece, workfolder.NoteProgress("restoring", t.Note)); err != nil {
+		if err := disk.Restore(ctx, t.WorkFolder, saved.Files, t.api.Piece, disk.NoteProgress("restoring", t.Note)); err != nil {
 			return fmt.Errorf("restore the work folder: %w", err)
 		}
 		t.Note("restored %s", saved.Files.Summary())
@@ -65,7 +66,7 @@ func (t *tenure) openFolder(ctx context.Context) error {
 		}
 	}
 	t.opened = true
-	t.saver = &workfolder.Saver{
+	t.saver = &disk.Saver{
 		Dir: t.WorkFolder, Ignore: t.Ignore, Last: saved.Files,
 		Send: func(ctx context.Context, stage workfolder.Stage) error {
 			return t.api.Save(ctx, t.lease.Fence(), stage)
@@ -84,7 +85,7 @@ func (t *tenure) openFolder(ctx context.Context) error {
 
 // save notes a failure as well as returning it. The caller holds t.saving.
 func (t *tenure) save(ctx context.Context, final bool) error {
-	t.saver.Progress = workfolder.NoteProgress("saving", t.Note)
+	t.saver.Progress = disk.NoteProgress("saving", t.Note)
 	err := t.saver.Save(ctx, final)
 	if err != nil && ctx.Err() == nil && !callsForNewTenure(err) {
 		t.Note("the work folder could not be saved: %v", err)

@@ -20,7 +20,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/run"
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/spool"
-	"github.com/lastword-gateway/lastword/internal/workfolder"
+	"github.com/lastword-gateway/lastword/internal/workfolder/disk"
 )
 
 // tenure is a controller's time under one fence. One goroutine owns all of it but
@@ -46,7 +46,7 @@ type tenure struct {
 
 	cursor atomic.Pointer[string]
 	saving sync.Mutex
-	saver  *workfolder.Saver
+	saver  *disk.Saver
 }
 
 // serveTenure always returns an error, which is a finished if all went well.

@@ -1,5 +1,6 @@
-// Package workfolder saves an agent's folder as an index of files and pieces named
-// by their content, and restores it. No path or link in an index leaves the folder.
+// Package workfolder describes an agent's saved folder: an index of files, and pieces
+// named by their content. No path or link in an index leaves the folder. It is pure;
+// package disk reads and writes real folders.
 package workfolder
 
 import (
@@ -11,6 +12,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/lastword-gateway/lastword/internal/run"
 )
@@ -46,7 +49,8 @@ type Entry struct {
 	Target string      `json:"target,omitempty"`
 }
 
-func (e Entry) equal(other Entry) bool {
+// Equal reports whether both entries restore to the same thing.
+func (e Entry) Equal(other Entry) bool {
 	return e.Path == other.Path && e.Kind == other.Kind && e.Mode == other.Mode && e.Target == other.Target && slices.Equal(e.Pieces, other.Pieces)
 }
 
@@ -98,9 +102,9 @@ func CheckPath(name string) error {
 	return nil
 }
 
-// staysInside reports whether a link leads to a place in the folder. A .. after a
+// StaysInside reports whether a link leads to a place in the folder. A .. after a
 // name is refused, since that name could itself be a link.
-func staysInside(link, target string) bool {
+func StaysInside(link, target string) bool {
 	named := false
 	for part := range strings.SplitSeq(target, "/") {
 		if part == ".." && named {
@@ -140,7 +144,7 @@ func (e Entry) check() error {
 	switch {
 	case e.Kind != File && e.Kind != Dir && e.Kind != Link:
 		return errors.New("must be a file, a dir or a link")
-	case e.Kind == Link && !staysInside(e.Path, e.Target):
+	case e.Kind == Link && !StaysInside(e.Path, e.Target):
 		return errors.New("is a link that leaves the folder")
 	case e.Mode != e.Mode.Perm():
 		return errors.New("has a mode with more than permission bits")
@@ -189,4 +193,19 @@ func (index Index) Find(name string) (file Entry, found bool) {
 		name = path.Join(path.Dir(e.Path), e.Target, name[len(e.Path):])
 	}
 	return Entry{}, false
+}
+
+// Summary counts the files and their bytes, for people.
+func (index Index) Summary() string {
+	files := 0
+	for _, e := range index {
+		if e.Kind == File {
+			files++
+		}
+	}
+	noun := "files"
+	if files == 1 {
+		noun = "file"
+	}
+	return fmt.Sprintf("%d %s, %s", files, noun, humanize.IBytes(uint64(index.Bytes())))
 }

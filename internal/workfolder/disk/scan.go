@@ -1,4 +1,4 @@
-package workfolder
+package disk
 
 import (
 	"errors"
@@ -11,16 +11,18 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/lastword-gateway/lastword/internal/workfolder"
 )
 
 // Scan lists a folder, without the pieces of its files. It calls skipped for each
 // thing that cannot be saved, and stops as soon as the folder is past a limit.
-func Scan(root *os.Root, ignore []string, skipped func(name, why string)) (Index, error) {
+func Scan(root *os.Root, ignore []string, skipped func(name, why string)) (workfolder.Index, error) {
 	rules, err := readRules(root, ignore)
 	if err != nil {
 		return nil, err
 	}
-	index := Index{}
+	index := workfolder.Index{}
 	var size int64
 	err = fs.WalkDir(root.FS(), ".", func(name string, found fs.DirEntry, err error) error {
 		if err != nil || name == "." {
@@ -39,10 +41,10 @@ func Scan(root *os.Root, ignore []string, skipped func(name, why string)) (Index
 		}
 		index, size = append(index, e), size+e.Size
 		switch {
-		case len(index) > MaxEntries:
-			return index.overLimit(fmt.Sprintf("%d files, folders and links", MaxEntries), func(Entry) int64 { return 1 })
-		case size > MaxBytes:
-			return index.overLimit(humanize.IBytes(MaxBytes), func(e Entry) int64 { return e.Size })
+		case len(index) > workfolder.MaxEntries:
+			return overLimit(index, fmt.Sprintf("%d files, folders and links", workfolder.MaxEntries), func(workfolder.Entry) int64 { return 1 })
+		case size > workfolder.MaxBytes:
+			return overLimit(index, humanize.IBytes(workfolder.MaxBytes), func(e workfolder.Entry) int64 { return e.Size })
 		}
 		return nil
 	})
@@ -64,22 +66,22 @@ func passOver(found fs.DirEntry) error {
 	return nil
 }
 
-func describe(root *os.Root, name string, found fs.DirEntry) (e Entry, whyNot string, err error) {
+func describe(root *os.Root, name string, found fs.DirEntry) (e workfolder.Entry, whyNot string, err error) {
 	e.Path = name
 	switch {
-	case CheckPath(name) != nil:
-		whyNot = fmt.Sprintf("its path is not UTF-8, or is over %d bytes long", MaxPathBytes)
+	case workfolder.CheckPath(name) != nil:
+		whyNot = fmt.Sprintf("its path is not UTF-8, or is over %d bytes long", workfolder.MaxPathBytes)
 	case found.IsDir():
-		e.Kind = Dir
+		e.Kind = workfolder.Dir
 	case found.Type() == fs.ModeSymlink:
-		e.Kind = Link
-		if e.Target, err = root.Readlink(name); !utf8.ValidString(e.Target) || !staysInside(name, e.Target) {
+		e.Kind = workfolder.Link
+		if e.Target, err = root.Readlink(name); !utf8.ValidString(e.Target) || !workfolder.StaysInside(name, e.Target) {
 			whyNot = "it is a link that is absolute or leaves the folder"
 		}
 	case found.Type().IsRegular():
 		var info fs.FileInfo
 		if info, err = root.Lstat(name); err == nil {
-			e.Kind, e.Mode, e.Size = File, info.Mode().Perm(), info.Size()
+			e.Kind, e.Mode, e.Size = workfolder.File, info.Mode().Perm(), info.Size()
 		}
 	default:
 		whyNot = "it is a socket, a pipe or a device"
@@ -88,7 +90,7 @@ func describe(root *os.Root, name string, found fs.DirEntry) (e Entry, whyNot st
 }
 
 // overLimit names the part of the folder that weighs most.
-func (index Index) overLimit(limit string, weigh func(Entry) int64) error {
+func overLimit(index workfolder.Index, limit string, weigh func(workfolder.Entry) int64) error {
 	weights := map[string]int64{}
 	for _, e := range index {
 		top, _, _ := strings.Cut(e.Path, "/")

@@ -1,4 +1,5 @@
-package workfolder
+// Package disk saves a real folder as a workfolder.Index and its pieces, and restores it.
+package disk
 
 import (
 	"context"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/lastword-gateway/lastword/internal/run"
+	"github.com/lastword-gateway/lastword/internal/workfolder"
 )
 
 // maxReads is how often a save tries a file that changes under it.
@@ -24,28 +26,28 @@ type Saver struct {
 	Dir    string
 	Ignore []string
 	// Last is what the gateway holds, or nil for nothing.
-	Last Index
+	Last workfolder.Index
 	// Send gives the gateway one stage of a save.
-	Send     func(context.Context, Stage) error
+	Send     func(context.Context, workfolder.Stage) error
 	Skipped  func(name, why string)
 	Progress func(run.Progress)
 }
 
 // Save stores the folder as it is. After a failure the last save still stands.
 func (s *Saver) Save(ctx context.Context, final bool) error {
-	if err := s.Send(ctx, Stage{Phase: Begin, Final: final}); err != nil {
+	if err := s.Send(ctx, workfolder.Stage{Phase: workfolder.Begin, Final: final}); err != nil {
 		return err
 	}
 	index, err := s.upload(ctx)
 	if err == nil {
-		commit := Stage{Phase: Commit, Final: final}
-		if s.Last == nil || !slices.EqualFunc(index, s.Last, Entry.equal) {
+		commit := workfolder.Stage{Phase: workfolder.Commit, Final: final}
+		if s.Last == nil || !slices.EqualFunc(index, s.Last, workfolder.Entry.Equal) {
 			commit.Files = &index
 		}
 		err = s.Send(ctx, commit)
 	}
 	if err != nil {
-		_ = s.Send(ctx, Stage{Phase: Fail, Error: err.Error()}) // The first error says more.
+		_ = s.Send(ctx, workfolder.Stage{Phase: workfolder.Fail, Error: err.Error()}) // The first error says more.
 		return err
 	}
 	s.Last = index
@@ -64,7 +66,7 @@ type upload struct {
 	buffer     []byte
 }
 
-func (s *Saver) upload(ctx context.Context) (Index, error) {
+func (s *Saver) upload(ctx context.Context) (workfolder.Index, error) {
 	root, err := os.OpenRoot(s.Dir)
 	if err != nil {
 		return nil, err
@@ -74,10 +76,10 @@ func (s *Saver) upload(ctx context.Context) (Index, error) {
 	if err != nil {
 		return nil, err
 	}
-	u := &upload{Saver: s, root: root, held: s.Last.Pieces(), progress: run.Progress{Total: listed.Bytes()}, buffer: make([]byte, PieceBytes)}
-	index := Index{}
+	u := &upload{Saver: s, root: root, held: s.Last.Pieces(), progress: run.Progress{Total: listed.Bytes()}, buffer: make([]byte, workfolder.PieceBytes)}
+	index := workfolder.Index{}
 	for _, e := range listed {
-		if e.Kind == File {
+		if e.Kind == workfolder.File {
 			e, err = u.steadyFile(ctx, e)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +94,7 @@ func (s *Saver) upload(ctx context.Context) (Index, error) {
 	return index, u.flush(ctx)
 }
 
-func (u *upload) steadyFile(ctx context.Context, listed Entry) (Entry, error) {
+func (u *upload) steadyFile(ctx context.Context, listed workfolder.Entry) (workfolder.Entry, error) {
 	done := u.progress.Done
 	for range maxReads {
 		u.progress.Done = done
@@ -102,13 +104,13 @@ func (u *upload) steadyFile(ctx context.Context, listed Entry) (Entry, error) {
 			return e, err
 		}
 	}
-	return Entry{}, fmt.Errorf("%q changed each of the %d times that it was read; stop what writes to it, or list it in %s", listed.Path, maxReads, IgnoreFile)
+	return workfolder.Entry{}, fmt.Errorf("%q changed each of the %d times that it was read; stop what writes to it, or list it in %s", listed.Path, maxReads, IgnoreFile)
 }
 
 // file reads a file twice if any of it is new. Two equal readings are a state that
 // the file really had, whatever its timestamps say, and a log that only grows
 // still gives them.
-func (u *upload) file(ctx context.Context, e Entry) (Entry, error) {
+func (u *upload) file(ctx context.Context, e workfolder.Entry) (workfolder.Entry, error) {
 	// O_NONBLOCK is for a pipe that has taken the file's place since the scan.
 	file, err := u.root.OpenFile(e.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -119,15 +121,15 @@ func (u *upload) file(ctx context.Context, e Entry) (Entry, error) {
 	if err != nil {
 		return e, err
 	}
-	if e.Size = info.Size(); !info.Mode().IsRegular() || e.Size > MaxBytes {
+	if e.Size = info.Size(); !info.Mode().IsRegular() || e.Size > workfolder.MaxBytes {
 		return e, errChanged
 	}
-	for i := 0; int64(i)*PieceBytes < e.Size; i++ {
+	for i := 0; int64(i)*workfolder.PieceBytes < e.Size; i++ {
 		piece, err := u.read(ctx, file, e, i)
 		if err != nil {
 			return e, err
 		}
-		e.Pieces = append(e.Pieces, Hash(piece))
+		e.Pieces = append(e.Pieces, workfolder.Hash(piece))
 	}
 	if !slices.ContainsFunc(e.Pieces, func(hash string) bool { return u.held[hash] == 0 }) {
 		return e, nil
@@ -137,7 +139,7 @@ func (u *upload) file(ctx context.Context, e Entry) (Entry, error) {
 		if err != nil {
 			return e, err
 		}
-		if Hash(piece) != hash {
+		if workfolder.Hash(piece) != hash {
 			return e, errChanged
 		}
 		if err := u.add(ctx, hash, piece); err != nil {
@@ -147,12 +149,12 @@ func (u *upload) file(ctx context.Context, e Entry) (Entry, error) {
 	return e, nil
 }
 
-func (u *upload) read(ctx context.Context, file *os.File, e Entry, i int) ([]byte, error) {
+func (u *upload) read(ctx context.Context, file *os.File, e workfolder.Entry, i int) ([]byte, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	piece := u.buffer[:e.PieceSize(i)]
-	_, err := file.ReadAt(piece, int64(i)*PieceBytes)
+	_, err := file.ReadAt(piece, int64(i)*workfolder.PieceBytes)
 	if errors.Is(err, io.EOF) {
 		err = errChanged
 	}
@@ -162,7 +164,7 @@ func (u *upload) read(ctx context.Context, file *os.File, e Entry, i int) ([]byt
 func (u *upload) add(ctx context.Context, hash string, piece []byte) error {
 	const maxBatchPieces = 500
 	if u.held[hash] == 0 {
-		if u.batchBytes+len(piece) > PieceBytes || len(u.batch) == maxBatchPieces {
+		if u.batchBytes+len(piece) > workfolder.PieceBytes || len(u.batch) == maxBatchPieces {
 			if err := u.flush(ctx); err != nil {
 				return err
 			}
@@ -178,7 +180,7 @@ func (u *upload) flush(ctx context.Context) error {
 	if len(u.batch) == 0 {
 		return nil
 	}
-	stage := Stage{Phase: Upload, Pieces: u.batch, Progress: new(u.progress)}
+	stage := workfolder.Stage{Phase: workfolder.Upload, Pieces: u.batch, Progress: new(u.progress)}
 	u.batch, u.batchBytes = nil, 0
 	return u.Send(ctx, stage)
 }

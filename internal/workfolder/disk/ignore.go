@@ -1,4 +1,4 @@
-package workfolder
+package disk
 
 import (
 	"errors"

@@ -1,10 +1,9 @@
-package workfolder
+package disk
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"sync"
@@ -12,14 +11,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lastword-gateway/lastword/internal/run"
+	"github.com/lastword-gateway/lastword/internal/workfolder"
 )
 
 // unfinishedMark is in a folder while it is being restored, so that half a restore
 // is never taken for the agent's work and saved over the whole.
 const unfinishedMark = ".lastword-restoring"
-
-// Fetch returns a saved piece.
-type Fetch func(ctx context.Context, hash string) ([]byte, error)
 
 // Vacant reports whether a folder is missing, empty or half restored.
 func Vacant(dir string) (bool, error) {
@@ -40,7 +37,7 @@ func Vacant(dir string) (bool, error) {
 
 // Restore writes an index into a vacant folder. It trusts neither the index nor the
 // pieces.
-func Restore(ctx context.Context, dir string, index Index, fetch Fetch, progress func(run.Progress)) error {
+func Restore(ctx context.Context, dir string, index workfolder.Index, fetch workfolder.Fetch, progress func(run.Progress)) error {
 	const parallelFiles = 8
 	if err := index.Check(); err != nil {
 		return fmt.Errorf("the saved copy is not safe to restore: %w", err)
@@ -67,7 +64,7 @@ func Restore(ctx context.Context, dir string, index Index, fetch Fetch, progress
 		if err = makeWay(root, e); err != nil {
 			break
 		}
-		if e.Kind == File {
+		if e.Kind == workfolder.File {
 			files.Go(func() error { return restoreFile(ctx, root, e, counted) })
 		}
 	}
@@ -101,40 +98,23 @@ func openVacant(dir string) (*os.Root, error) {
 
 // makeWay makes a folder or a link, and removes what an unfinished restore left in
 // the entry's place.
-func makeWay(root *os.Root, e Entry) error {
-	if e.Kind == Dir {
+func makeWay(root *os.Root, e workfolder.Entry) error {
+	if e.Kind == workfolder.Dir {
 		return root.MkdirAll(e.Path, 0o777)
 	}
 	if err := root.Remove(e.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if e.Kind == Link {
+	if e.Kind == workfolder.Link {
 		return root.Symlink(e.Target, e.Path)
 	}
 	return nil
 }
 
-func restoreFile(ctx context.Context, root *os.Root, e Entry, fetch Fetch) error {
+func restoreFile(ctx context.Context, root *os.Root, e workfolder.Entry, fetch workfolder.Fetch) error {
 	file, err := root.OpenFile(e.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	return errors.Join(e.Copy(ctx, file, fetch), file.Chmod(e.Mode), file.Close())
-}
-
-// Copy writes a saved file's content, and checks each piece against its name.
-func (e Entry) Copy(ctx context.Context, to io.Writer, fetch Fetch) error {
-	for i, hash := range e.Pieces {
-		piece, err := fetch(ctx, hash)
-		if err != nil {
-			return err
-		}
-		if len(piece) != e.PieceSize(i) || Hash(piece) != hash {
-			return fmt.Errorf("a saved piece of %q is damaged", e.Path)
-		}
-		if _, err := to.Write(piece); err != nil {
-			return err
-		}
-	}
-	return nil
 }

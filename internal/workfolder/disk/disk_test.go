@@ -1,4 +1,4 @@
-package workfolder
+package disk
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/lastword-gateway/lastword/internal/run"
+	"github.com/lastword-gateway/lastword/internal/workfolder"
 )
 
 // rig saves a folder into memory.
@@ -29,14 +30,14 @@ func newRig(t *testing.T, files map[string]string) *rig {
 	r.Saver = Saver{
 		Dir: t.TempDir(), Progress: func(run.Progress) {},
 		Skipped: func(name, _ string) { r.skipped = append(r.skipped, name) },
-		Send: func(_ context.Context, stage Stage) error {
+		Send: func(_ context.Context, stage workfolder.Stage) error {
 			for _, piece := range stage.Pieces {
-				r.pieces[Hash(piece)], r.uploaded = piece, r.uploaded+len(piece)
+				r.pieces[workfolder.Hash(piece)], r.uploaded = piece, r.uploaded+len(piece)
 			}
 			switch {
 			case stage.Files != nil:
 				return stage.Files.Check()
-			case stage.Phase == Upload:
+			case stage.Phase == workfolder.Upload:
 				return r.onUpload()
 			}
 			return nil
@@ -74,7 +75,7 @@ func (r *rig) saved(name string) string {
 
 func (r *rig) names() (names []string) {
 	for _, e := range r.Last {
-		if e.Kind != Dir {
+		if e.Kind != workfolder.Dir {
 			names = append(names, e.Path)
 		}
 	}
@@ -91,7 +92,7 @@ func (r *rig) refused(err error, mention string) {
 // pieces returns one whole piece for each letter.
 func pieces(letters string) (content string) {
 	for _, letter := range letters {
-		content += strings.Repeat(string(letter), PieceBytes)
+		content += strings.Repeat(string(letter), workfolder.PieceBytes)
 	}
 	return content
 }
@@ -106,7 +107,7 @@ func TestOnlyNewContentIsSent(t *testing.T) {
 	r.write("big", pieces("axc"))
 	r.ok(r.save())
 	r.ok(r.save())
-	if r.uploaded != 4*PieceBytes+6 || r.saved("small") != "two" || r.saved("big") != pieces("axc") {
+	if r.uploaded != 4*workfolder.PieceBytes+6 || r.saved("small") != "two" || r.saved("big") != pieces("axc") {
 		t.Errorf("%d bytes were uploaded, and small is %q", r.uploaded, r.saved("small"))
 	}
 }
@@ -137,7 +138,7 @@ func TestFileThatChangesDuringTheSave(t *testing.T) {
 	round := 0
 	r.onUpload = func() error {
 		round++
-		r.write("file", strings.Repeat(fmt.Sprintf("%06d\n", round), PieceBytes/2))
+		r.write("file", strings.Repeat(fmt.Sprintf("%06d\n", round), workfolder.PieceBytes/2))
 		return nil
 	}
 	r.ok(r.onUpload())
@@ -187,17 +188,17 @@ func TestIgnoreRules(t *testing.T) {
 
 func TestRestoreTrustsNothing(t *testing.T) {
 	r := newRig(t, map[string]string{"file": "x"})
-	restore := func(dir string, index Index, fetch Fetch) error {
+	restore := func(dir string, index workfolder.Index, fetch workfolder.Fetch) error {
 		return Restore(t.Context(), dir, index, fetch, func(run.Progress) {})
 	}
-	for mention, index := range map[string]Index{
-		`"../x" is not a path`: {{Path: "../x", Kind: File}},
-		`"/x" is not a path`:   {{Path: "/x", Kind: File}},
-		"leaves the folder":    {{Path: "l", Kind: Link, Target: ".."}},
-		"after the folder":     {{Path: "l", Kind: Link, Target: "."}, {Path: "l/x", Kind: Link, Target: ".."}},
-		"listed once":          {{Path: "x", Kind: Dir}, {Path: "x", Kind: File}},
-		"permission bits":      {{Path: "x", Kind: File, Mode: os.ModeSetuid}},
-		"at most 10000":        make(Index, MaxEntries+1),
+	for mention, index := range map[string]workfolder.Index{
+		`"../x" is not a path`: {{Path: "../x", Kind: workfolder.File}},
+		`"/x" is not a path`:   {{Path: "/x", Kind: workfolder.File}},
+		"leaves the folder":    {{Path: "l", Kind: workfolder.Link, Target: ".."}},
+		"after the folder":     {{Path: "l", Kind: workfolder.Link, Target: "."}, {Path: "l/x", Kind: workfolder.Link, Target: ".."}},
+		"listed once":          {{Path: "x", Kind: workfolder.Dir}, {Path: "x", Kind: workfolder.File}},
+		"permission bits":      {{Path: "x", Kind: workfolder.File, Mode: os.ModeSetuid}},
+		"at most 10000":        make(workfolder.Index, workfolder.MaxEntries+1),
 	} {
 		r.refused(restore(t.TempDir(), index, r.fetch), mention)
 	}

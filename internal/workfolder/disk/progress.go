@@ -1,7 +1,6 @@
-package workfolder
+package disk
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -21,19 +20,4 @@ func NoteProgress(doing string, note func(format string, args ...any)) func(run.
 			note("%s the work folder: %s of %s", doing, humanize.IBytes(uint64(p.Done)), humanize.IBytes(uint64(p.Total)))
 		}
 	}
-}
-
-// Summary counts the files and their bytes, for people.
-func (index Index) Summary() string {
-	files := 0
-	for _, e := range index {
-		if e.Kind == File {
-			files++
-		}
-	}
-	noun := "files"
-	if files == 1 {
-		noun = "file"
-	}
-	return fmt.Sprintf("%d %s, %s", files, noun, humanize.IBytes(uint64(index.Bytes())))
 }
