@@ -81,10 +81,12 @@ func (p *process) run(ctx context.Context, args []string) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
 	}
-	root.AddCommand(p.serveCommand(), p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.versionCommand())
-	root.AddCommand(p.webhookSecretCommand())
-	root.AddCommand(append(p.runCommands(), p.auditCommand(), p.filesCommand())...)
-	root.AddCommand(p.doctorCommand(), p.healthCommand())
+	root.AddCommand(
+		p.serveCommand(), p.doctorCommand(), p.healthCommand(), p.versionCommand(),
+		p.publishCommand(), p.tailCommand(), p.tokenCommand(), p.rotateCommand(), p.webhookSecretCommand(),
+		p.auditCommand(), p.filesCommand(),
+	)
+	root.AddCommand(p.runCommands()...)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return settings.FlagError(cmd.Flags(), err) })
 	root.SetArgs(args)
 	root.SetOut(p.stdout)

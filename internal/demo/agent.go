@@ -2,7 +2,6 @@ package demo
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -29,12 +28,12 @@ type agent struct {
 	demo *Demo
 	run  *run
 	turn string
-	w    http.ResponseWriter
+	send func(event any) error
 }
 
 func (a *agent) emit(eventType string, fields object) {
 	fields["type"] = eventType
-	if json.NewEncoder(a.w).Encode(fields) != nil || http.NewResponseController(a.w).Flush() != nil {
+	if a.send(fields) != nil {
 		a.end()
 	}
 }
@@ -162,8 +161,8 @@ func (a *agent) ask(question string) {
 		case <-a.ctx.Done():
 			return
 		case answer := <-a.run.decisions:
-			if answer.id == a.stepID() {
-				a.approved = answer.approved
+			if answer.ID == a.stepID() {
+				a.approved = answer.Approved
 				return
 			}
 		}

@@ -25,7 +25,6 @@ type Demo struct {
 
 	url       string
 	apiKey    string
-	secret    webhook.Secret
 	code      string
 	codeSpent atomic.Bool
 	http      *http.Client
@@ -49,18 +48,22 @@ func New(ctx context.Context, url string, cfg *gateway.Config, httpClient *http.
 		return nil, errors.New("--demo brings its own agent; leave it out, or unset LASTWORD_AGENT_URL and agents")
 	}
 	d := &Demo{
-		url: url, apiKey: rand.Text() + rand.Text(), secret: webhook.NewSecret(), code: rand.Text(),
+		url: url, apiKey: rand.Text() + rand.Text(), code: rand.Text(),
 		http: httpClient, logger: cfg.Logger, runs: map[string]*run{},
 	}
-	var err error
+	secret := webhook.NewSecret().Encode()
+	agent, err := client.DispatchHandler(secret, d.serveDispatch)
+	if err != nil {
+		return nil, err
+	}
 	if d.gateway, err = client.New(client.Config{URL: url, Credential: d.apiKey, HTTPClient: httpClient}); err != nil {
 		return nil, err
 	}
 	cfg.AgentURL, cfg.AgentFormat = url+"/demo/agent", "lastword"
 	cfg.APIKeys = append(cfg.APIKeys, d.apiKey)
-	cfg.WebhookSecrets = append(cfg.WebhookSecrets, d.secret.Encode())
+	cfg.WebhookSecrets = append(cfg.WebhookSecrets, secret)
 	d.ctx, d.stop = context.WithCancel(ctx)
-	d.Handler = d.routes()
+	d.Handler = d.routes(agent)
 	return d, nil
 }
 

@@ -8,9 +8,10 @@ import (
 	"github.com/lastword-gateway/lastword/internal/problem"
 )
 
-func (d *Demo) routes() http.Handler {
+func (d *Demo) routes(agent http.Handler) http.Handler {
+	const maxDispatchBytes = 1 << 20
 	routes := http.NewServeMux()
-	routes.HandleFunc("POST /demo/agent", d.serveDispatch)
+	routes.Handle("POST /demo/agent", http.MaxBytesHandler(agent, maxDispatchBytes))
 	routes.Handle("POST /demo/sign-in", answer(d.signIn))
 	routes.Handle("POST /demo/runs", d.withKey(d.startRun))
 	routes.Handle("GET /demo/runs/{session}", d.withKey(d.showRun))

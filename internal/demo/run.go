@@ -36,9 +36,10 @@ type checkpoint struct {
 	approved bool
 }
 
+// decision is what the agent reads of an approval.resolved.
 type decision struct {
-	id       string
-	approved bool
+	ID       string `json:"approval_id"`
+	Approved bool   `json:"approved"`
 }
 
 // run is what the agent remembers of one session. It outlives each attempt.

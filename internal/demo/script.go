@@ -3,6 +3,8 @@ package demo
 import (
 	"fmt"
 	"time"
+
+	"github.com/lastword-gateway/lastword/client"
 )
 
 const (
@@ -13,7 +15,7 @@ const (
 // step is the unit of progress: one that is cut short is done again from its start.
 type step func(*agent)
 
-func scriptFor(message cause) []step {
+func scriptFor(message client.Message) []step {
 	if message.RequestID == openingRequest {
 		return repairExport()
 	}
