@@ -110,8 +110,8 @@ export function createWriter(
       }
     } catch (cause) {
       const error = asError(cause);
-      const { accepted } = error.details;
-      if (typeof accepted === "number") acknowledge(accepted);
+      const { accepted = 0, duplicates = 0 } = error.details as Record<string, number>;
+      acknowledge(accepted + duplicates);
       // Going on would store later events around a hole.
       failure.abort(error);
     }

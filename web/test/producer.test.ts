@@ -62,6 +62,14 @@ test("a bad event stops the writer there, and those before it are stored", async
   expect([calls.length, writer.offset, writer.signal.aborted]).toEqual([1, 1, true]);
 });
 
+test("events that an earlier try stored count as stored when a later one is refused", async () => {
+  const { producer } = producerWith(() => refusal(400, "bad_event", { accepted: 1, duplicates: 1, line: 3 }));
+  const writer = producer.writer("s");
+  const results = await Promise.allSettled([delta("a"), delta("b"), {}].map(writer.publish));
+  expect(results.map((result) => result.reason?.code)).toEqual([undefined, undefined, "bad_event"]);
+  expect(writer.offset).toBe(2);
+});
+
 test("a lease is renewed while the agent is silent, fences each write, and is released last", async () => {
   const { producer, calls } = producerWith();
   const writer = await producer.lease("s", { owner: "me", ttlMs: 3000 });
