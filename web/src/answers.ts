@@ -1,5 +1,5 @@
 import { asError, fromProblem, LastwordError } from "./errors.ts";
-import { resolve, within } from "./http.ts";
+import { asToken, backOff, resolve, within } from "./http.ts";
 import type { Problem } from "./protocol.ts";
 
 /** Where the gateway is, and how to get its token. */
@@ -159,13 +159,10 @@ export class Answers {
 
   async #withToken(path: string, init: RequestInit): Promise<Response> {
     const fresh = this.#token === undefined;
-    const token: unknown = this.#token ?? (await this.#options.getToken());
-    if (typeof token !== "string" || !token.trim()) {
-      throw new LastwordError("unauthorized", "getToken must return the token as a string");
-    }
+    const token = this.#token ?? asToken(await this.#options.getToken());
     const headers = new Headers(init.headers);
     // Authorization is left to the app's own login.
-    headers.set("Lastword-Token", (this.#token = token.trim()));
+    headers.set("Lastword-Token", (this.#token = token));
     const response = await (this.#options.fetch ?? fetch)(resolve(this.#options, path), { ...init, headers });
     if (![401, 403].includes(response.status) || turnOf(response)) return response;
     this.#token = undefined;
@@ -175,10 +172,8 @@ export class Answers {
   }
 }
 
-/** Waits 250 ms, doubling to 10 s, less jitter so that the clients of a dead node come back spread out. */
 async function pause(round: number, signal: AbortSignal): Promise<void> {
-  const wait = Math.min(250 * 2 ** round, 10_000) * (1 - Math.random() / 2);
-  await within(wait, signal, () => new Promise(() => {})).catch(() => {});
+  await backOff(Math.min(250 * 2 ** round, 10_000), signal);
   signal.throwIfAborted();
 }
 

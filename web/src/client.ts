@@ -1,5 +1,5 @@
 import { asError, callApp, isBadToken, LastwordError } from "./errors.ts";
-import { postJson, request, retry, sessionPath } from "./http.ts";
+import { asToken, postJson, request, retry, sessionPath } from "./http.ts";
 import { defaultTiming, type Lifecycle, type Phase, type Timing } from "./lifecycle.ts";
 import type { ServerFrame, StatusChange } from "./protocol.ts";
 import { createSessions, type Session, type SubscribeOptions } from "./session.ts";
@@ -54,11 +54,7 @@ export function createClient(options: ClientOptions): Client {
   const context: Context = {
     ...options,
     timing: { ...defaultTiming, ...options.timing },
-    async token() {
-      const token: unknown = await options.getToken();
-      if (typeof token === "string" && token.trim()) return (lastToken = token.trim());
-      throw new LastwordError("unauthorized", "getToken must return the token as a string");
-    },
+    token: async () => (lastToken = asToken(await options.getToken())),
   };
 
   function wake(): void {

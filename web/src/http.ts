@@ -17,6 +17,12 @@ export function resolve({ url }: Endpoint, path: string): URL {
   return new URL(base + path, globalThis.location?.href);
 }
 
+/** Checks and trims what the app's `getToken` gave. */
+export function asToken(token: unknown): string {
+  if (typeof token === "string" && token.trim()) return token.trim();
+  throw new LastwordError("unauthorized", "getToken must return the token as a string");
+}
+
 export function sessionPath(session: string): string {
   return `/v1/sessions/${encodeURIComponent(session)}`;
 }
@@ -96,8 +102,13 @@ export async function retry<Result>(
       const error = asError(cause);
       if (!isTransient(error) || performance.now() >= deadline) throw error;
     }
-    await within(wait * (1 - Math.random() / 2), signal, () => new Promise(() => {})).catch(() => {});
+    await backOff(wait, signal);
   }
+}
+
+/** Waits `ms` less up to half, so that the clients of a dead node come back spread out, or until `signal` aborts. */
+export function backOff(ms: number, signal: AbortSignal): Promise<unknown> {
+  return within(ms * (1 - Math.random() / 2), signal, () => new Promise(() => {})).catch(() => {});
 }
 
 /** A random id. Unlike `crypto.randomUUID`, this also works on pages served over plain HTTP. */
