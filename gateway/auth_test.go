@@ -2,10 +2,12 @@ package gateway_test
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-chi/chi/v5"
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/lastword-gateway/lastword/gateway"
@@ -20,14 +22,34 @@ func signed(t testing.TB, secret string, claims jwt.MapClaims) string {
 	return token
 }
 
+// routesByScope has every route but the sockets and the probes, by what its caller needs.
+// {s} is short for a session's path.
+var routesByScope = map[string][]string{
+	"any token": {"GET /v1/me"},
+	"API key":   {"POST /v1/tokens", "GET /v1/webhook-secret"},
+	"admin":     {"DELETE {s}", "DELETE /v1/sessions", "POST /v1/subjects/{subject}/rotate", "GET /v1/node"},
+	"publish": {
+		"POST /v1/events", "POST {s}/events", "POST {s}/lease", "PUT {s}/lease", "DELETE {s}/lease",
+		"GET {s}/run", "POST {s}/run/takeover", "POST {s}/run/steps", "POST {s}/folder/saves",
+	},
+	"send": {"POST {s}/commands", "POST /v1/ai-sdk/chat", "POST /v1/ai-sdk/chat/{chat}/stop", "POST /v1/ag-ui", "POST /v1/ag-ui/{chat}/stop"},
+	"read": {
+		"GET /v1/sessions", "GET {s}", "GET {s}/events", "GET {s}/jobs/{job}", "GET {s}/bodies/{body}",
+		"GET {s}/turns", "GET {s}/turns/{turn}", "GET {s}/turns/{turn}/events",
+		"GET {s}/folder", "GET {s}/folder/sync", "GET {s}/folder/content", "GET {s}/folder/pieces/{hash}",
+		"GET /v1/ai-sdk/chat/{chat}/stream", "GET /v1/ai-sdk/chat/{chat}/history", "GET /v1/ag-ui/{chat}/stream", "POST /v1/ag-ui/{chat}/stream",
+	},
+}
+
 func TestEveryRouteChecksItsCaller(t *testing.T) {
-	routes := []struct{ method, path, scope string }{
-		{"POST", eventsPath, "publish"}, {"POST", "/v1/events", "publish"},
-		{"GET", eventsPath, "read"}, {"GET", "/v1/sessions/s", "read"}, {"GET", "/v1/sessions", "read"},
-		{"GET", "/v1/sessions/s/jobs/j", "read"}, {"GET", "/v1/sessions/s/bodies/1-00000001", "read"},
-		{"DELETE", "/v1/sessions/s", "admin"}, {"POST", "/v1/subjects/x/rotate", "admin"}, {"GET", "/v1/node", "admin"},
-		{"POST", "/v1/tokens", "none"},
+	scopes := map[string]string{}
+	for scope, routes := range routesByScope {
+		for _, route := range routes {
+			scopes[strings.Replace(route, "{s}", "/v1/sessions/{session}", 1)] = scope
+		}
 	}
+	// These name their session in the body.
+	bodies := map[string]string{chatPath: chatBody("m"), "/v1/ag-ui": `{"threadId":"s","runId":"r"}`}
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		claims := func(lifetime time.Duration) jwt.MapClaims {
 			return jwt.MapClaims{"sub": "u", "sessions": []string{"*"}, "scope": "read publish admin", "exp": time.Now().Add(lifetime).Unix()}
@@ -36,16 +58,27 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 			"": "unauthorized", "junk": "unauthorized", signed(t, gt.Secret, claims(-time.Second)): "token_expired",
 			signed(t, strings.Repeat("k", 32), claims(time.Hour)): "unauthorized",
 		}
-		for _, route := range routes {
+		_ = chi.Walk(gateway.RoutesOf(n.Gateway), func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+			if !strings.HasPrefix(pattern, "/v1/") || strings.HasSuffix(pattern, "/ws") {
+				return nil
+			}
+			scope, listed := scopes[method+" "+pattern]
+			if !listed {
+				t.Fatalf("routesByScope lacks %s %s", method, pattern)
+			}
+			path := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(pattern, "s")
+			try := func(credential string) gt.Response { return n.As(credential).Do(method, path, bodies[path]) }
 			for credential, code := range refused {
-				n.As(credential).Do(route.method, route.path, "").Refused(401, code)
+				try(credential).Refused(401, code)
 			}
-			otherScopes := strings.Replace("read send publish admin", route.scope, "", 1)
-			n.As(n.Token("u", otherScopes, "*")).Do(route.method, route.path, "").Refused(403, "forbidden")
-			if strings.HasPrefix(route.path, "/v1/sessions/s") {
-				n.As(n.Token("u", "read publish", "s2", "s:*")).Do(route.method, route.path, "").Refused(403, "forbidden")
+			if scope != "any token" {
+				try(n.Token("u", strings.Replace("read send publish admin", scope, "", 1), "*")).Refused(403, "forbidden")
 			}
-		}
+			if strings.Contains(pattern, "{session}") || strings.Contains(pattern, "{chat}") || bodies[path] != "" {
+				try(n.Token("u", "read send publish", "s2", "s:*")).Refused(403, "forbidden")
+			}
+			return nil
+		})
 		for credential := range refused {
 			v := n.Dial()
 			v.Send(`{"type":"auth","token":%q}`, credential)
