@@ -52,5 +52,8 @@ func serveConsole(w http.ResponseWriter, r *http.Request) {
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-cache")
 	header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
+	// The files are small, and before Go 1.26.9 a long Range costs much CPU (GO-2026-6609).
+	r = r.Clone(r.Context())
+	r.Header.Del("Range")
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
 }

@@ -29,6 +29,14 @@ func TestPageIsServedUnderAStrictPolicy(t *testing.T) {
 	}
 }
 
+func TestARangeIsIgnored(t *testing.T) {
+	r, w := httptest.NewRequest(http.MethodGet, "/console/", nil), httptest.NewRecorder()
+	r.Header.Set("Range", "bytes=0-1")
+	if Handler().ServeHTTP(w, r); w.Code != http.StatusOK {
+		t.Errorf("got %d", w.Code)
+	}
+}
+
 func TestRedirectKeepsAProxyPrefix(t *testing.T) {
 	if location := request(http.MethodGet, "/console", "").Header().Get("Location"); location != "console/" {
 		t.Errorf("Location is %q", location)

@@ -42,8 +42,6 @@ func withConsole(api http.Handler) http.Handler {
 			w.Header().Set("Location", "console/")
 			w.WriteHeader(http.StatusFound)
 		case path == "/console", strings.HasPrefix(path, "/console/"):
-			// Its files are small, and before Go 1.26.9 a long Range costs much CPU (GO-2026-6609).
-			r.Header.Del("Range")
 			console.ServeHTTP(w, r)
 		default:
 			api.ServeHTTP(w, r)
