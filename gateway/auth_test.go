@@ -168,7 +168,7 @@ func TestNewTokenKeepsTheSocket(t *testing.T) {
 		v.Send(`{"type":"auth","token":%q}`, n.Token("u", "", "s"))
 		v.Expect(`{"type":"ready","generation":%d}`, generation)
 		v.Expect(`{"type":"error","code":"forbidden","session":"dropped"}`)
-		if n.Redis == nil {
+		if n.Config.Store == "" { // Only there is the clock fake.
 			v.Quiet(10 * time.Minute)
 		}
 		n.Publish("dropped", ping)
