@@ -49,8 +49,10 @@ func (p *process) stop() {
 	_ = p.cmd.Wait()
 }
 
-func (p *process) stat() procfs.ProcStat {
-	proc, _ := procfs.NewProc(p.cmd.Process.Pid)
+func (p *process) pid() int { return p.cmd.Process.Pid }
+
+func statOf(pid int) procfs.ProcStat {
+	proc, _ := procfs.NewProc(pid)
 	stat, _ := proc.Stat() // A process that has died fails its run by other means.
 	return stat
 }

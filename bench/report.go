@@ -18,12 +18,16 @@ type row struct {
 
 // samples are one side's runs. If any lost an event, the side has no score.
 type samples struct {
-	values, cpu []float64
-	failed      bool
+	values []float64
+	cpu    [len(usage{})][]float64
+	failed bool
 }
 
 func (s *samples) add(r result, err error) {
-	s.values, s.cpu, s.failed = append(s.values, r.value), append(s.cpu, r.cpu), s.failed || err != nil
+	s.values, s.failed = append(s.values, r.value), s.failed || err != nil
+	for i, micros := range r.cpu {
+		s.cpu[i] = append(s.cpu[i], micros)
+	}
 }
 
 func (s samples) scored() bool { return len(s.values) > 0 && !s.failed }
@@ -55,8 +59,8 @@ func (s samples) cell(label string) string {
 		return label + ": no score"
 	}
 	cell := fmt.Sprintf("%s: **%s** (%s to %s)", label, figure(median(s.values)), figure(slices.Min(s.values)), figure(slices.Max(s.values)))
-	if cpu := median(s.cpu); cpu > 0 {
-		cell += ", " + figure(cpu) + " µs"
+	if cpu := (usage{median(s.cpu[0]), median(s.cpu[1]), median(s.cpu[2])}); cpu != (usage{}) {
+		cell += fmt.Sprintf(", %s + %s + %s µs", figure(cpu[0]), figure(cpu[1]), figure(cpu[2]))
 	}
 	return cell
 }

@@ -61,6 +61,7 @@ func costAfter(earlier int) workload {
 			}
 		}
 		publish(earlier)
-		return result{value: t.timed(measured, func() { publish(measured) }).cpu}
+		cpu := t.timed(measured, func() { publish(measured) }).cpu
+		return result{value: cpu[0] + cpu[1]}
 	}
 }

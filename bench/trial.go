@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"sync"
 	"time"
 )
@@ -40,16 +41,26 @@ func (t *trial) check(err error) bool {
 // result is one run's figure.
 type result struct {
 	value float64
-	// cpu is the gateway's and Redis's microseconds for each event, or 0.
-	cpu float64
+	// cpu is in microseconds for each event, and zero if the workload takes no rate.
+	cpu usage
+}
+
+// usage is the CPU time of the gateway, Redis and this generator, which share the cores.
+type usage [3]float64
+
+func (t *trial) cpuSeconds() usage {
+	return usage{statOf(t.server.pid()).CPUTime(), statOf(t.redis.pid()).CPUTime(), statOf(os.Getpid()).CPUTime()}
 }
 
 // timed runs work that handles so many events, and returns their rate.
 func (t *trial) timed(events int, work func()) result {
-	cpu := func() float64 { return t.server.stat().CPUTime() + t.redis.stat().CPUTime() }
-	cpuBefore, started := cpu(), time.Now()
+	before, started := t.cpuSeconds(), time.Now()
 	work()
-	return result{value: float64(events) / time.Since(started).Seconds(), cpu: (cpu() - cpuBefore) * 1e6 / float64(events)}
+	r := result{value: float64(events) / time.Since(started).Seconds()}
+	for i, after := range t.cpuSeconds() {
+		r.cpu[i] = (after - before[i]) * 1e6 / float64(events)
+	}
+	return r
 }
 
 // parallel runs task for 0 to count-1, each on its own goroutine.

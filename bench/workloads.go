@@ -103,10 +103,10 @@ func latency(t *trial) result {
 // idleMemory is resident kilobytes for each socket, each on its own session.
 func idleMemory(t *trial) result {
 	const sockets = 8000
-	before := t.server.stat().ResidentMemory()
+	before := statOf(t.server.pid()).ResidentMemory()
 	t.watch(newSources(sockets), 1)
 	time.Sleep(2 * time.Second)
-	return result{value: float64(t.server.stat().ResidentMemory()-before) / 1000 / sockets}
+	return result{value: float64(statOf(t.server.pid()).ResidentMemory()-before) / 1000 / sockets}
 }
 
 // reconnecting is the milliseconds until all viewers are back, with what they missed.
