@@ -3,9 +3,13 @@ package store
 import (
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lastword-gateway/lastword/internal/problem"
 )
@@ -24,6 +28,18 @@ func NewVersions() *Versions { return &Versions{writer: rand.Text()[:WriterBytes
 
 // Next returns a new id, in letters and digits.
 func (v *Versions) Next() Version { return Version(v.writer + strconv.FormatUint(v.count.Add(1), 36)) }
+
+// Made reports whether a version is this writer's.
+func (v *Versions) Made(version Version) bool { return strings.HasPrefix(string(version), v.writer) }
+
+// CommitAside implements StartCommit by running a store's Commit on a goroutine.
+func CommitAside(run func(context.Context, *Commit) (Version, error), commit *Commit, deadline time.Time, done Done) {
+	go func() {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		done(run(ctx, commit))
+	}()
+}
 
 // Listeners maps topics to their listeners. The zero value is ready.
 type Listeners struct {
@@ -59,11 +75,7 @@ func (l *Listeners) Of(topic string) Listener {
 func (l *Listeners) Topics() []string {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	topics := make([]string, 0, len(l.byTopic))
-	for topic := range l.byTopic {
-		topics = append(topics, topic)
-	}
-	return topics
+	return slices.Collect(maps.Keys(l.byTopic))
 }
 
 // Read is one read on a caller's behalf: bounded by Timeout, and failing with the

@@ -36,9 +36,15 @@ type Sessions interface {
 	// Commit applies all of a commit if the session is still at its Prev, then
 	// sends its notices. After any error but ErrConflict it may have been applied.
 	Commit(ctx context.Context, commit *Commit) (Version, error)
+	// StartCommit is Commit for a caller that does not wait. It returns at once, and
+	// calls done by the deadline, on another goroutine. CommitAside is enough for it.
+	StartCommit(commit *Commit, deadline time.Time, done Done)
 	// Now is the store's clock, which all nodes share.
 	Now() time.Time
 }
+
+// Done gets what Commit would have returned, once. It must return quickly.
+type Done func(Version, error)
 
 // Version identifies a session's last commit, and is never used twice. A session
 // that does not exist has the empty version.

@@ -1,9 +1,11 @@
 package writer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
@@ -20,113 +22,176 @@ type loaded struct {
 	mark    eventlog.Mark
 }
 
-// attempt is one try at committing a group.
-type attempt struct {
+// maxInlineBytes is the largest group that its submitter prepares. A larger one is
+// worth a goroutine, and likely to need a read.
+const maxInlineBytes = 4 << 10
+
+// errMustWait is a read that was not made, because its goroutine must not wait.
+var errMustWait = errors.New("the commit needs a read")
+
+// group is changes on their way into one commit. No goroutine waits for the store's
+// answer, since starting one and growing its stack is much of a small commit's cost.
+type group struct {
 	*Writer
-	line   *line
-	group  []Change
-	insist bool
-	// current is true once the store has confirmed the loaded version during this
-	// attempt, which is after every change in the group was submitted.
-	current  bool
-	refusals []error
+	line    *line
+	changes []Change
+	// conflicts counts the tries that another writer has won.
+	conflicts int
+	hurried   bool
+
+	// The rest belongs to one try.
+
+	// current is true once the store has confirmed the loaded version, which is after
+	// every change was submitted.
+	current bool
+	tx      session.Tx
+	commit  store.Commit
+	// next and report hold once the commit is stored.
+	next    session.Session
+	report  Committed
+	started time.Time
 }
 
-// commit returns each change's result.
-func (w *Writer) commit(l *line, group []Change) []error {
-	ctx, cancel := context.WithDeadline(context.Background(), group[0].deadline)
-	defer cancel()
-	results := make([]error, len(group))
-	for try := 0; ; try++ {
-		a := attempt{Writer: w, line: l, group: group, insist: try > 0, refusals: results}
-		err := a.run(ctx)
-		if err == nil {
-			return results
-		}
-		// After any doubt the mark is dropped with the state, so it never covers a
-		// seq twice.
-		l.loaded = nil
-		if !errors.Is(err, store.ErrConflict) {
-			// Such a commit may have been stored, so only its producer may repeat it.
-			for i := range results {
-				results[i] = err
-			}
-			return results
-		}
-		if try > 1 {
-			time.Sleep(rand.N(time.Duration(min(try, 10)) * time.Millisecond))
-		}
+var spareGroups = sync.Pool{New: func() any { return new(group) }}
+
+// startWithoutWaiting is start for a goroutine that must not wait for a read.
+func (g *group) startWithoutWaiting() {
+	if g.hurried = len(g.changes) == 1 && g.changes[0].Size <= maxInlineBytes; g.hurried {
+		g.start()
+	} else {
+		go g.start()
 	}
 }
 
-func (a *attempt) run(ctx context.Context) error {
-	erasure := a.group[0].erasure
-	if a.line.loaded == nil || erasure != nil {
-		if err := a.load(ctx); err != nil {
-			return err
+// start makes a try, and returns once its commit is with the store.
+func (g *group) start() {
+	g.current = false
+	switch changed, err := g.prepare(); {
+	case errors.Is(err, errMustWait):
+		g.hurried = false
+		go g.start()
+	case err != nil || !changed:
+		g.end(err)
+	default:
+		g.store.StartCommit(&g.commit, g.deadline(), g.stored)
+	}
+}
+
+func (g *group) deadline() time.Time { return g.changes[0].deadline }
+
+func (g *group) stored(version store.Version, err error) {
+	switch {
+	case err != nil:
+	case g.commit.Erase:
+		g.line.loaded = nil
+	default:
+		g.line.loaded.Session, g.line.loaded.version = g.next, version
+		g.report.Took = time.Since(g.started)
+		g.observe(g.report)
+	}
+	g.end(storeError(err))
+}
+
+// end finishes a try. Only a conflict is tried again: after any other failure the
+// commit may have been stored, so only its producer may repeat it.
+func (g *group) end(err error) {
+	if err != nil {
+		// After any doubt the mark is dropped with the state, so it never covers a seq twice.
+		g.line.loaded = nil
+	}
+	if errors.Is(err, store.ErrConflict) {
+		var pause time.Duration
+		if g.conflicts > 1 {
+			pause = rand.N(time.Duration(min(g.conflicts, 10)) * time.Millisecond)
+		}
+		g.conflicts, g.hurried = g.conflicts+1, false
+		time.AfterFunc(pause, g.start)
+		return
+	}
+	for _, change := range g.changes {
+		change.Done(cmp.Or(err, change.refusal))
+	}
+	clear(g.changes)
+	g.moveOn(g.line)
+	// After a failure the store may yet look at the commit.
+	if err == nil {
+		*g = group{}
+		spareGroups.Put(g)
+	}
+}
+
+// prepare fills in the commit, unless the changes leave the session as it is.
+func (g *group) prepare() (changed bool, err error) {
+	erasure := g.changes[0].erasure
+	if g.line.loaded == nil || erasure != nil {
+		if err := g.load(); err != nil {
+			return false, err
+		}
+	}
+	g.commit = store.Commit{Session: g.line.id, Prev: g.line.loaded.version, Insist: g.conflicts > 0}
+	for _, change := range g.changes {
+		if change.Spends != nil {
+			g.commit.Spent = append(g.commit.Spent, *change.Spends)
 		}
 	}
 	if erasure != nil {
-		return a.erase(ctx, erasure.seal)
+		return g.prepareErasure(erasure.seal), nil
 	}
-	tx, err := a.apply(ctx)
-	if err != nil {
-		return err
+	if err := g.apply(); err != nil {
+		return false, err
 	}
-	if !tx.Changed() {
+	if !g.tx.Changed() {
 		// Even a refusal or a count of duplicates must rest on the present state.
-		if !a.current {
-			_, err = a.read(ctx, store.Query{})
+		if !g.current {
+			_, err = g.read(store.Query{})
 		}
-		return err
+		return false, err
 	}
+	g.started = time.Now()
+	g.next, err = g.tx.Prepare(&g.commit, g.read)
+	g.report = Committed{Session: g.line.id, Events: int(g.next.Head.Seq - g.line.loaded.Head.Seq), Deliveries: g.tx.Deliveries()}
+	return true, err
+}
 
-	started, before := time.Now(), a.line.loaded
-	commit := a.newCommit()
-	next, err := tx.Prepare(commit, func(query store.Query) (store.Snapshot, error) { return a.read(ctx, query) })
+func (g *group) prepareErasure(seal bool) (changed bool) {
+	s := &g.line.loaded.Session
+	if g.changes[0].refusal = s.CheckExists(); g.changes[0].refusal != nil && (!seal || s.Exists) {
+		return false
+	}
+	s.PrepareErase(&g.commit, seal, g.store.Now())
+	g.changes[0].refusal = nil
+	return true
+}
+
+func (g *group) load() error {
+	snapshot, err := g.readAnyVersion(store.Query{State: true, Keys: true})
 	if err != nil {
 		return err
 	}
-	version, err := a.store.Commit(ctx, commit)
+	s, err := session.Load(g.line.id, snapshot)
 	if err != nil {
-		return storeError(err)
+		return err
 	}
-	a.observe(Committed{
-		Session: a.line.id, Events: int(next.Head.Seq - before.Head.Seq), Took: time.Since(started), Deliveries: tx.Deliveries(),
-	})
-	before.Session, before.version = next, version
+	g.line.loaded, g.current = &loaded{Session: s, version: snapshot.Version, mark: eventlog.NewMark()}, true
 	return nil
 }
 
-func (a *attempt) load(ctx context.Context) error {
-	snapshot, err := a.store.Read(ctx, store.Query{Session: a.line.id, State: true, Keys: true})
-	if err != nil {
-		return storeError(err)
-	}
-	s, err := session.Load(a.line.id, snapshot)
-	if err != nil {
-		return err
-	}
-	a.line.loaded, a.current = &loaded{Session: s, version: snapshot.Version, mark: eventlog.NewMark()}, true
-	return nil
-}
-
-// apply runs the group, again and again until it has had every record it asks for.
-func (a *attempt) apply(ctx context.Context) (*session.Tx, error) {
+// apply runs the changes, again and again until they have had every record they ask for.
+func (g *group) apply() error {
 	var fetched map[string][]byte
 	for {
-		tx := a.rules.Begin(a.line.loaded.Session, a.line.loaded.mark, a.store.Now(), fetched)
-		for i, change := range a.group {
-			a.refusals[i] = tx.Try(change.Apply)
+		g.tx = *g.rules.Begin(g.line.loaded.Session, g.line.loaded.mark, g.store.Now(), fetched)
+		for i := range g.changes {
+			g.changes[i].refusal = g.tx.Try(g.changes[i].Apply)
 		}
-		tx.Settle()
-		missing := tx.Missing()
+		g.tx.Settle()
+		missing := g.tx.Missing()
 		if len(missing) == 0 {
-			return tx, nil
+			return nil
 		}
-		snapshot, err := a.read(ctx, store.Query{Records: missing})
+		snapshot, err := g.read(store.Query{Records: missing})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if fetched == nil {
 			fetched = make(map[string][]byte, len(missing))
@@ -137,45 +202,33 @@ func (a *attempt) apply(ctx context.Context) (*session.Tx, error) {
 			found = found || snapshot.Records[i] != nil
 		}
 		if !found {
-			return tx, nil
+			return nil
 		}
 	}
 }
 
 // read fails with store.ErrConflict unless the session is still as it was loaded.
-func (a *attempt) read(ctx context.Context, query store.Query) (store.Snapshot, error) {
-	query.Session = a.line.id
-	snapshot, err := a.store.Read(ctx, query)
+func (g *group) read(query store.Query) (store.Snapshot, error) {
+	snapshot, err := g.readAnyVersion(query)
 	if err != nil {
-		return snapshot, storeError(err)
+		return snapshot, err
 	}
-	if snapshot.Version != a.line.loaded.version {
+	if snapshot.Version != g.line.loaded.version {
 		return snapshot, store.ErrConflict
 	}
-	a.current = true
+	g.current = true
 	return snapshot, nil
 }
 
-func (a *attempt) erase(ctx context.Context, seal bool) error {
-	s := &a.line.loaded.Session
-	if a.refusals[0] = s.CheckExists(); a.refusals[0] != nil && (!seal || s.Exists) {
-		return nil
+func (g *group) readAnyVersion(query store.Query) (store.Snapshot, error) {
+	if g.hurried {
+		return store.Snapshot{}, errMustWait
 	}
-	commit := a.newCommit()
-	s.PrepareErase(commit, seal, a.store.Now())
-	a.line.loaded, a.refusals[0] = nil, nil
-	_, err := a.store.Commit(ctx, commit)
-	return storeError(err)
-}
-
-func (a *attempt) newCommit() *store.Commit {
-	commit := &store.Commit{Session: a.line.id, Prev: a.line.loaded.version, Insist: a.insist}
-	for _, change := range a.group {
-		if change.Spends != nil {
-			commit.Spent = append(commit.Spent, *change.Spends)
-		}
-	}
-	return commit
+	ctx, cancel := context.WithDeadline(context.Background(), g.deadline())
+	defer cancel()
+	query.Session = g.line.id
+	snapshot, err := g.store.Read(ctx, query)
+	return snapshot, storeError(err)
 }
 
 func storeError(err error) error {

@@ -27,7 +27,8 @@ type Change struct {
 	// Size is about how many bytes it adds.
 	Size int
 	// Apply runs once for each try at a commit, so what it hands to its caller must
-	// be overwritten, not added to. An error undoes it and no other change.
+	// be overwritten, not added to. An error undoes it and no other change. It may run
+	// on the goroutine that submits it.
 	Apply func(*session.Tx) error
 	// Done gets nil once the change is stored. It must return quickly.
 	Done func(error)
@@ -36,6 +37,8 @@ type Change struct {
 
 	erasure  *erasure
 	deadline time.Time
+	// refusal is what Apply last returned.
+	refusal error
 }
 
 type erasure struct{ seal bool }
@@ -84,10 +87,10 @@ func New(st store.Sessions, rules *session.Rules, observe func(Committed)) *Writ
 	return w
 }
 
-// Submit queues a change. Done follows within store.Timeout.
+// Submit queues a change, and never waits for the store. Done follows within store.Timeout.
 func (w *Writer) Submit(id string, change Change) {
 	if l := w.enqueue(id, change); l != nil {
-		go w.drain(l)
+		w.takeGroup(l).startWithoutWaiting()
 	}
 }
 
@@ -126,10 +129,8 @@ func (w *Writer) Erase(id string, seal bool) error {
 func (w *Writer) wait(id string, change Change) error {
 	done := make(chan error, 1)
 	change.Done = func(err error) { done <- err }
-	// The caller of an idle session commits on its own goroutine, which saves two
-	// hand-overs.
-	if l := w.enqueue(id, change); l != nil && w.commitNext(l) {
-		go w.drain(l)
+	if l := w.enqueue(id, change); l != nil {
+		w.takeGroup(l).start()
 	}
 	return <-done
 }
@@ -158,33 +159,27 @@ func (w *Writer) enqueue(id string, change Change) *line {
 	return l
 }
 
-func (w *Writer) drain(l *line) {
-	for more := true; more; {
-		more = w.commitNext(l)
-	}
+// takeGroup returns the changes for a busy line's next commit.
+func (w *Writer) takeGroup(l *line) *group {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	count := groupSize(l.waiting)
+	g, _ := spareGroups.Get().(*group)
+	g.Writer, g.line, g.changes = w, l, l.waiting[:count]
+	l.waiting = l.waiting[count:]
+	return g
 }
 
-// commitNext commits one group. Unless it reports that more wait, it gives up the line.
-func (w *Writer) commitNext(l *line) (more bool) {
-	w.mu.Lock()
-	count := groupSize(l.waiting)
-	group := l.waiting[:count]
-	l.waiting = l.waiting[count:]
-	w.mu.Unlock()
-
-	for i, err := range w.commit(l, group) {
-		group[i].Done(err)
-	}
-	clear(group)
-
+// moveOn follows each group. It starts the next, or else gives up the line.
+func (w *Writer) moveOn(l *line) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(l.waiting) > 0 {
-		return true
+		go func() { w.takeGroup(l).start() }()
+		return
 	}
 	l.waiting, l.busy = nil, false
 	w.running.Done()
-	return false
 }
 
 // groupSize is how many changes go into the next commit. An erasure goes alone.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/lastword-gateway/lastword/internal/store"
 )
@@ -103,6 +104,11 @@ func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version
 		return "", nil
 	}
 	return version, nil
+}
+
+// StartCommit implements store.Sessions.
+func (s *Store) StartCommit(commit *store.Commit, deadline time.Time, done store.Done) {
+	store.CommitAside(s.Commit, commit, deadline, done)
 }
 
 func (b buckets) apply(commit *store.Commit, m meta) error {

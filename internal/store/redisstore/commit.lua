@@ -3,15 +3,16 @@
 -- A script is not rolled back on error, so every check comes before any write.
 --
 -- KEYS  meta, tail, keys, records, lane 0, lane 1
--- ARGV  prev, id, flags, now, ttl, head, pulse, tail, keys, then further writes,
---       each as: argument count, command, index into KEYS (0: none), arguments
+-- ARGV  prev, id, flags, now, ttl, head, pulse, tail, keys, the earliest x that
+--       needs no renewal, the other keys' TTL, then further writes, each as:
+--       argument count, command, index into KEYS (0: none), arguments
 -- meta  v version, h head, p pulse, s state, n how many of KEYS exist,
 --       x when the other keys expire, y and z the writer to yield to and until
 --       when, w<writer> that writer's last commit once another has followed it
-local WRITER_BYTES, YIELD_MS, EXPIRY_SLACK_MS = 12, 100, 600000
+local WRITER_BYTES, YIELD_MS = 12, 100
 
 local meta, prev, id, flags = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local now, ttl = tonumber(ARGV[4]), tonumber(ARGV[5])
+local now = tonumber(ARGV[4])
 local writer = id:sub(1, WRITER_BYTES)
 local stored = redis.call('HMGET', meta, 'v', 'n', 'x', 'y', 'z')
 
@@ -44,7 +45,7 @@ if version ~= '' and version:sub(1, WRITER_BYTES) ~= writer and ARGV[6] ~= '' th
   redis.call('HSET', meta, 'w' .. version:sub(1, WRITER_BYTES), version)
 end
 
-local at = 10
+local at = 12
 while at <= #ARGV do
   local count, key = tonumber(ARGV[at]), KEYS[tonumber(ARGV[at + 2])]
   if key then
@@ -68,13 +69,11 @@ end
 redis.call('HSET', meta, 'v', id, 'h', ARGV[6], 'p', ARGV[7])
 redis.call('PEXPIRE', meta, ARGV[5])
 
--- The other keys outlive meta a little, so most commits need not touch them.
-local slack = math.min(ttl, EXPIRY_SLACK_MS)
-if reshaped or tonumber(stored[3]) < now + ttl + slack / 2 then
+if reshaped or tonumber(stored[3]) < tonumber(ARGV[10]) then
   local existing = 1
   for i = 2, #KEYS do
-    existing = existing + redis.call('PEXPIRE', KEYS[i], ttl + slack)
+    existing = existing + redis.call('PEXPIRE', KEYS[i], ARGV[11])
   end
-  redis.call('HSET', meta, 'n', existing, 'x', now + ttl + slack)
+  redis.call('HSET', meta, 'n', existing, 'x', now + ARGV[11])
 end
 return 1

@@ -57,13 +57,15 @@ func (s *Store) queueListings(ctx context.Context, pipe redis.Pipeliner, batch [
 	var times, names []redis.Z
 	var removed []any
 	for _, c := range batch {
-		switch l := c.listing; {
-		case l.removed:
-			removed = append(removed, l.Session)
-		case !l.Active.IsZero():
-			times = append(times, redis.Z{Member: l.Session, Score: float64(l.Active.UnixMicro())})
-			if l.named {
-				names = append(names, redis.Z{Member: l.Session})
+		for _, l := range c.listings {
+			switch {
+			case l.removed:
+				removed = append(removed, l.Session)
+			case !l.Active.IsZero():
+				times = append(times, redis.Z{Member: l.Session, Score: float64(l.Active.UnixMicro())})
+				if l.named {
+					names = append(names, redis.Z{Member: l.Session})
+				}
 			}
 		}
 	}

@@ -4,8 +4,13 @@ import "strconv"
 
 // keyspace names everything in Redis. A session's keys share one hash tag.
 type keyspace struct {
-	prefix   string
-	database int
+	prefix string
+	// channelStem includes the database, which Redis's channels otherwise ignore.
+	channelStem string
+}
+
+func newKeyspace(prefix string, database int) keyspace {
+	return keyspace{prefix: prefix, channelStem: prefix + ":" + strconv.Itoa(database) + "|"}
 }
 
 // The places of a session's keys in the scripts' KEYS.
@@ -18,9 +23,21 @@ const (
 	firstLaneKey
 )
 
+// keyEndings are by place, from metaKey.
+const keyEndings = "mtkr01"
+
+func (k keyspace) appendKey(dst []byte, session string, place int) []byte {
+	dst = append(append(append(dst, k.prefix...), ":{"...), session...)
+	return append(dst, '}', ':', keyEndings[place-metaKey])
+}
+
 func (k keyspace) session(id string) []string {
-	stem := k.prefix + ":{" + id + "}:"
-	return []string{stem + "m", stem + "t", stem + "k", stem + "r", stem + "0", stem + "1"}
+	var name [128]byte
+	keys := make([]string, len(keyEndings))
+	for i := range keys {
+		keys[i] = string(k.appendKey(name[:0], id, metaKey+i))
+	}
+	return keys
 }
 
 func (k keyspace) byTime() string    { return k.prefix + ":{/directory}:time" }
@@ -28,7 +45,4 @@ func (k keyspace) byName() string    { return k.prefix + ":{/directory}:name" }
 func (k keyspace) deadlines() string { return k.prefix + ":{/deadlines}" }
 func (k keyspace) values() string    { return k.prefix + ":{/values}" }
 
-// channel includes the database, which Redis's channels otherwise ignore.
-func (k keyspace) channel(topic string) string {
-	return k.prefix + ":" + strconv.Itoa(k.database) + "|" + topic
-}
+func (k keyspace) channel(topic string) string { return k.channelStem + topic }

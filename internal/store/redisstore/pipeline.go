@@ -19,15 +19,16 @@ const (
 	slotMoveWait       = 20 * time.Millisecond
 )
 
-// call is one command on the keys of one slot.
+// call is one command.
 type call struct {
+	// key routes it in a Cluster, where all its keys are of one slot.
 	key  string
 	args []any
 	// script is set when args are an EVALSHA.
 	script *script
 	// writes is true if the call counts only once the awaited replicas have it.
-	writes  bool
-	listing listing
+	writes   bool
+	listings []listing
 
 	abandoned <-chan struct{}
 	command   *redis.Cmd
@@ -100,7 +101,11 @@ func (s *Store) queueOf(p pipeline) chan *call {
 	for range sendersPerPipeline {
 		s.workers.Go(func() {
 			for batch := s.nextBatch(queue); batch != nil; batch = s.nextBatch(queue) {
-				s.send(p, slices.DeleteFunc(batch, (*call).isAbandoned))
+				batch = slices.DeleteFunc(batch, (*call).isAbandoned)
+				s.send(p, batch)
+				for _, c := range batch {
+					close(c.done)
+				}
 			}
 		})
 	}
@@ -147,9 +152,6 @@ func (s *Store) send(p pipeline, batch []*call) {
 		}
 	}
 	s.exec(ctx, pipe, again)
-	for _, c := range batch {
-		close(c.done)
-	}
 }
 
 // exec leaves each call with its result or its error.
@@ -204,10 +206,11 @@ func newScript(source string, writes bool) *script {
 func (s *script) on(keys ...string) *call {
 	const usualArguments = 24
 	args := append(make([]any, 0, usualArguments), "evalsha", s.hash, len(keys))
+	c := &call{args: args, script: s, writes: s.writes}
 	for _, key := range keys {
-		args = append(args, key)
+		c.key, c.args = key, append(c.args, key)
 	}
-	return &call{key: keys[0], args: args, script: s, writes: s.writes}
+	return c
 }
 
 func (c *call) with(args ...any) *call {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -67,7 +68,10 @@ func (s *Store) Read(ctx context.Context, query store.Query) (store.Snapshot, er
 
 // Commit implements store.Sessions.
 func (s *Store) Commit(ctx context.Context, commit *store.Commit) (store.Version, error) {
-	version := s.versions.Next()
+	return s.commitAs(ctx, commit, s.versions.Next())
+}
+
+func (s *Store) commitAs(ctx context.Context, commit *store.Commit, version store.Version) (store.Version, error) {
 	// The index of deadlines cannot share the session's script in a Cluster. Added to
 	// first and taken from last, it is only ever stale, unless a failover loses writes.
 	_, apart := s.client.(*redis.ClusterClient)
@@ -96,10 +100,11 @@ func (s *Store) commitCall(commit *store.Commit, version store.Version, withDead
 	if commit.Erase {
 		script = eraseScript
 	}
+	expiry := s.expiry()
 	c := script.on(s.keys.session(commit.Session)...).with(
 		string(commit.Prev), string(version), flag(commit.Erase, "e")+flag(commit.Insist, "i"),
-		s.Now().UnixMilli(), s.ttl.Milliseconds(),
-		commit.Head, commit.Pulse, commit.Tail.Append, commit.Keys.Append)
+		expiry.now, s.ttl.Milliseconds(),
+		commit.Head, commit.Pulse, commit.Tail.Append, commit.Keys.Append, expiry.renewBefore, expiry.others)
 	write := func(command string, key int, rest ...any) {
 		c.with(len(rest), command, key).with(rest...)
 	}
@@ -140,8 +145,21 @@ func (s *Store) commitCall(commit *store.Commit, version store.Version, withDead
 	for _, notice := range commit.Notices {
 		write("PUBLISH", noKey, s.keys.channel(notice.Topic), notice.Payload)
 	}
-	c.listing = listingOf(commit)
+	c.listings = []listing{listingOf(commit)}
 	return c
+}
+
+// expiry is when a session's keys besides meta expire. They outlive it a little, so
+// most commits need not touch them.
+type expiry struct {
+	// now and renewBefore are Unix milliseconds. Keys that expire before renewBefore
+	// get the TTL others.
+	now, renewBefore, others int64
+}
+
+func (s *Store) expiry() expiry {
+	now, slack := s.Now(), min(s.ttl, 10*time.Minute)
+	return expiry{now: now.UnixMilli(), renewBefore: now.Add(s.ttl + slack/2).UnixMilli(), others: (s.ttl + slack).Milliseconds()}
 }
 
 func flag(set bool, letter string) string {

@@ -20,6 +20,7 @@ const (
 	// upkeepInterval is how often a node sets its clock and tidies the directory.
 	upkeepInterval    = 2 * time.Second
 	expiriesPerUpkeep = 2000
+	noEviction        = "noeviction"
 )
 
 var (
@@ -47,6 +48,8 @@ type Store struct {
 	versions      *store.Versions
 	// clockAhead is how far Redis's clock is ahead of ours.
 	clockAhead atomic.Int64
+	mayExtend  atomic.Bool
+	extensions chan *extension
 
 	running context.Context
 	stop    context.CancelFunc
@@ -63,9 +66,9 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("LASTWORD_STORE: %w", err)
 	}
 	s := &Store{
-		client: target.connect(), keys: keyspace{prefix: opts.Prefix, database: target.options.DB},
+		client: target.connect(), keys: newKeyspace(opts.Prefix, target.options.DB),
 		ttl: opts.TTL, awaitReplicas: target.awaitReplicas, logger: opts.Logger,
-		versions: store.NewVersions(), queues: map[pipeline]chan *call{},
+		versions: store.NewVersions(), queues: map[pipeline]chan *call{}, extensions: make(chan *extension, maxWaitingExtensions),
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.notifier = newNotifier(s.client, s.keys, s.logger)
@@ -87,6 +90,11 @@ func (s *Store) start(ctx context.Context) error {
 		return errors.New("it is part of a Cluster, so LASTWORD_STORE must start with redis+cluster://")
 	}
 	s.warnOfDataLoss(ctx)
+	if server, single := s.client.(*redis.Client); single {
+		for range sendersPerPipeline {
+			s.workers.Go(func() { s.sendExtensions(pipeline{server: server, writes: true}) })
+		}
+	}
 	s.workers.Go(func() { s.run(s.running) })
 	s.workers.Go(func() { s.keepUp(s.running) })
 	select {
@@ -103,13 +111,24 @@ func (s *Store) warnOfDataLoss(ctx context.Context) {
 		value, ok := s.client.ConfigGet(ctx, name).Val()[name]
 		return value, ok
 	}
-	if policy, ok := setting("maxmemory-policy"); ok && policy != "noeviction" {
+	if policy := s.checkEviction(ctx); policy != "" && policy != noEviction {
 		s.logger.Warn("Redis may evict sessions; set maxmemory-policy to noeviction", "policy", policy)
 	}
 	appendOnly, _ := setting("appendonly")
 	if snapshots, ok := setting("save"); ok && snapshots == "" && appendOnly == "no" {
 		s.logger.Warn("Redis persists nothing, so its restart erases every session; set appendonly to yes")
 	}
+}
+
+// checkEviction returns Redis's policy, or "" if it will not say, and chooses the way
+// for commits by it.
+func (s *Store) checkEviction(ctx context.Context) (policy string) {
+	info := redis.NewInfoCmd(ctx, "info", "memory")
+	_ = s.client.Process(ctx, info)
+	policy = info.Item("Memory", "maxmemory_policy")
+	_, clustered := s.client.(*redis.ClusterClient)
+	s.mayExtend.Store(policy == noEviction && !clustered)
+	return policy
 }
 
 func (s *Store) keepUp(ctx context.Context) {
@@ -122,6 +141,7 @@ func (s *Store) keepUp(ctx context.Context) {
 		case <-ticker.C:
 			round, cancel := context.WithTimeout(ctx, store.Timeout)
 			_ = s.upkeep(round, expiriesPerUpkeep) // Requests and Ready report an outage.
+			s.checkEviction(round)
 			cancel()
 		}
 	}

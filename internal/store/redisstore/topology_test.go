@@ -15,7 +15,7 @@ import (
 )
 
 // leastPrivilege is the user that docs/redis.md gives.
-const leastPrivilege = "~lastword* &lastword* +@read +@write +@scripting +@pubsub +@connection +time -@dangerous"
+const leastPrivilege = "~lastword* &lastword* +@read +@write +@scripting +@pubsub +@connection +time -@dangerous +info"
 
 func TestConformanceAsPeopleRunRedis(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) string{

@@ -21,6 +21,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		"an unknown session is empty":           unknownSessionIsEmpty,
 		"a commit stores every part":            commitStoresEveryPart,
 		"later commits change only their parts": laterCommitsChangeOnlyTheirParts,
+		"started commits end as others do":      startedCommitsEndAsOthersDo,
 		"a stale commit writes nothing":         staleCommitWritesNothing,
 		"one of racing commits wins":            oneOfRacingCommitsWins,
 		"blocks are read by range and size":     blocksAreReadByRangeAndSize,
@@ -145,6 +146,63 @@ func staleCommitWritesNothing(s subject) {
 		}
 	}
 	s.equal(s.readAll("s"), before)
+}
+
+// Outcome is what a started commit ends with.
+type Outcome struct {
+	Version store.Version
+	Err     error
+}
+
+// Start starts a commit, with the usual time for it.
+func Start(st store.Sessions, commit store.Commit) <-chan Outcome {
+	ended := make(chan Outcome, 1)
+	st.StartCommit(&commit, time.Now().Add(store.Timeout), func(version store.Version, err error) { ended <- Outcome{version, err} })
+	return ended
+}
+
+// Deltas is the usual commit, which only appends and tells viewers.
+func Deltas(session string, prev store.Version, text string) store.Commit {
+	return store.Commit{
+		Session: session, Prev: prev, Head: []byte("head " + text), Pulse: []byte("pulse " + text),
+		Tail: store.Journal{Append: []byte(text)}, Keys: store.Journal{Append: []byte("key " + text)},
+		Notices: []store.Notice{{Topic: session, Payload: []byte(text)}}, Active: time.Now(),
+	}
+}
+
+func startedCommitsEndAsOthersDo(s subject) {
+	const sessions = 30
+	stale := func(i int) bool { return i%3 == 1 }
+	ear := Listen(s.T, s.store, "s0")
+	var commits []store.Commit
+	for i := range sessions {
+		id := fmt.Sprint("s", i)
+		commits = append(commits, Deltas(id, s.commit(store.Commit{Session: id}), string(binary)+id))
+		if stale(i) {
+			s.commit(store.Commit{Session: id})
+		}
+	}
+	var outcomes []<-chan Outcome
+	for _, commit := range commits {
+		outcomes = append(outcomes, Start(s.store, commit))
+	}
+	for i, commit := range commits {
+		outcome := Receive(s.T, outcomes[i])
+		if got := s.readAll(commit.Session); stale(i) {
+			s.equal(outcome, Outcome{Err: store.ErrConflict})
+			s.equal(len(got.Tail), 0)
+		} else {
+			s.check(outcome.Err)
+			s.equal(got, snapshotOf(commit, outcome.Version))
+		}
+	}
+	s.equal(Receive(s.T, ear.Notices), string(commits[0].Tail.Append))
+	listed, err := s.store.Recent(s.Context(), store.Listed{}, 1)
+	s.check(err)
+	s.equal(listed[0].Active.UnixMicro(), commits[sessions-1].Active.UnixMicro())
+
+	whole := Full("whole")
+	s.equal(snapshotOf(whole, Receive(s.T, Start(s.store, whole)).Version), s.readAll("whole"))
 }
 
 func oneOfRacingCommitsWins(s subject) {

@@ -1,0 +1,159 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/store"
+)
+
+// Most commits are a few deltas: they append to the tail, and tell viewers. Many such
+// extensions share one script, which spares Redis a call and its arguments for each.
+// Whatever it does not find as expected goes on to commit.lua under the same id.
+//
+// It does not look for evicted keys, and its keys span slots. So it is used only on a
+// Redis that is known not to evict, and is no Cluster.
+
+const (
+	maxWaitingExtensions = 16 << 10
+	maxExtensionBytes    = 1 << 20
+)
+
+var (
+	//go:embed extend.lua
+	extendSource string
+	extendScript = newScript(extendSource, true)
+)
+
+type extension struct {
+	commit   *store.Commit
+	version  store.Version
+	deadline time.Time
+	done     store.Done
+	timeout  *time.Timer
+	// taken is set by whoever is to call done: the timeout, or the sender.
+	taken atomic.Bool
+}
+
+func newExtension(commit *store.Commit, version store.Version, deadline time.Time, done store.Done) *extension {
+	e := &extension{commit: commit, version: version, deadline: deadline, done: done}
+	e.timeout = time.AfterFunc(time.Until(deadline), func() {
+		if !e.taken.Swap(true) {
+			done("", context.DeadlineExceeded)
+		}
+	})
+	return e
+}
+
+// StartCommit implements store.Sessions.
+func (s *Store) StartCommit(commit *store.Commit, deadline time.Time, done store.Done) {
+	if !s.mayExtend.Load() || !s.onlyExtends(commit) {
+		store.CommitAside(s.Commit, commit, deadline, done)
+		return
+	}
+	e := newExtension(commit, s.versions.Next(), deadline, done)
+	select {
+	case s.extensions <- e:
+	default:
+		if e.take() {
+			s.commitInFull(e)
+		}
+	}
+}
+
+func (s *Store) onlyExtends(c *store.Commit) bool {
+	return s.versions.Made(c.Prev) && !c.Insist && !c.Erase && c.State == nil &&
+		len(c.Tail.Append) > 0 && !c.Tail.Clear && !c.Keys.Clear &&
+		c.Trim == [store.Lanes]uint64{} && len(c.Blocks[0])+len(c.Blocks[1])+len(c.Records) == 0 &&
+		len(c.Notices) == 1 && c.Due.IsZero() && len(c.Spent) == 0
+}
+
+func (e *extension) take() bool {
+	e.timeout.Stop()
+	return !e.taken.Swap(true)
+}
+
+func (s *Store) commitInFull(e *extension) {
+	store.CommitAside(func(ctx context.Context, commit *store.Commit) (store.Version, error) {
+		return s.commitAs(ctx, commit, e.version)
+	}, e.commit, e.deadline, e.done)
+}
+
+// sendExtensions runs until the store is closed.
+func (s *Store) sendExtensions(p pipeline) {
+	var batch []*extension
+	var packed []byte
+	for {
+		select {
+		case e := <-s.extensions:
+			// Requests that are ready to run join the batch; none is waited for.
+			runtime.Gosched()
+			for batch, packed = batch[:0], packed[:0]; e != nil; e = s.nextExtension(len(batch), len(packed)) {
+				if !e.taken.Load() {
+					batch, packed = append(batch, e), s.pack(packed, e)
+				}
+			}
+			s.extend(p, batch, packed)
+			clear(batch)
+		case <-s.running.Done():
+			return
+		}
+	}
+}
+
+// nextExtension returns nil if none waits, or the batch is full.
+func (s *Store) nextExtension(count, bytes int) *extension {
+	if count < maxCallsPerBatch && bytes < maxExtensionBytes {
+		select {
+		case e := <-s.extensions:
+			return e
+		default:
+		}
+	}
+	return nil
+}
+
+func (s *Store) pack(dst []byte, e *extension) []byte {
+	c, notice := e.commit, e.commit.Notices[0]
+	var name [128]byte
+	dst = appendSized(dst, s.keys.appendKey(name[:0], c.Session, metaKey))
+	dst = appendSized(appendSized(dst, c.Prev), e.version)
+	dst = appendSized(appendSized(dst, c.Head), c.Pulse)
+	dst = appendSized(appendSized(dst, s.keys.appendKey(name[:0], c.Session, tailKey)), c.Tail.Append)
+	dst = appendSized(appendSized(dst, s.keys.appendKey(name[:0], c.Session, keysKey)), c.Keys.Append)
+	return appendSized(appendSized(dst, append(append(name[:0], s.keys.channelStem...), notice.Topic...)), notice.Payload)
+}
+
+func appendSized[T ~string | ~[]byte](dst []byte, value T) []byte {
+	return append(binary.LittleEndian.AppendUint32(dst, uint32(len(value))), value...)
+}
+
+func (s *Store) extend(p pipeline, batch []*extension, packed []byte) {
+	c := extendScript.on().with(s.ttl.Milliseconds(), s.expiry().renewBefore, packed)
+	c.listings = make([]listing, len(batch))
+	for i, e := range batch {
+		c.listings[i] = listingOf(e.commit)
+	}
+	s.send(p, []*call{c})
+
+	left, err := c.command.Int64Slice()
+	for i, e := range batch {
+		declined := len(left) > 0 && left[0] == int64(i)
+		if declined {
+			left = left[1:]
+		}
+		switch {
+		case !e.take():
+		case err != nil:
+			e.done("", err)
+		case declined:
+			s.commitInFull(e)
+		default:
+			e.done(e.version, nil)
+		}
+	}
+}
