@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -15,7 +16,9 @@ import (
 
 	"github.com/lastword-gateway/lastword/gateway"
 	"github.com/lastword-gateway/lastword/internal/demo"
+	"github.com/lastword-gateway/lastword/internal/headroom"
 	"github.com/lastword-gateway/lastword/internal/settings"
+	"github.com/lastword-gateway/lastword/internal/wsconn"
 )
 
 const (
@@ -23,9 +26,6 @@ const (
 	// idleTimeout outlasts that of common load balancers, which would otherwise
 	// send a request on a connection that is closing.
 	idleTimeout = 2 * time.Minute
-	// sendBufferBytes caps what the kernel holds for a connection. It reports progress only
-	// when a good part of that has drained, so with more a slow SSE reader looks stalled.
-	sendBufferBytes = 256 << 10
 )
 
 func (p *process) serveCommand() *cobra.Command {
@@ -49,6 +49,9 @@ With none, it keeps sessions and a generated API key in your data folder.`,
 		loaded.Logger, loaded.Version = loaded.NewLogger(p.stderr), buildVersion()
 		for _, warning := range warnings {
 			loaded.Logger.Warn(warning)
+		}
+		if !slices.ContainsFunc(p.environ, func(entry string) bool { return strings.HasPrefix(entry, "GOGC=") }) {
+			headroom.Keep()
 		}
 		return p.serve(cmd.Context(), loaded, *demoWanted)
 	}
@@ -143,8 +146,8 @@ func startServer(listener net.Listener, site http.Handler, s settings.Settings, 
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(s.Logger.Handler(), slog.LevelWarn),
 		ConnState: func(conn net.Conn, state http.ConnState) {
-			if tcp, ok := conn.(*net.TCPConn); ok && state == http.StateNew {
-				_ = tcp.SetWriteBuffer(sendBufferBytes) // The system's own size works too, less well.
+			if state == http.StateNew {
+				wsconn.BoundBacklog(conn) // For SSE, whose handler cannot reach its connection.
 			}
 		},
 	}

@@ -20,9 +20,6 @@ const (
 	readBufferBytes = 256
 	// writeBufferBytes holds any control frame, so the library writes those in one piece.
 	writeBufferBytes = 128
-	// kernelBufferBytes keeps the kernel from hiding megabytes of a stalled
-	// viewer's backlog, which no budget would count.
-	kernelBufferBytes = 256 << 10
 	// A ping follows every so many bytes, so that a slow reader answers as it goes
 	// instead of only at the end of its backlog.
 	bytesPerPing = 64 << 10
@@ -70,14 +67,21 @@ type hijacker struct {
 	conn *Conn
 }
 
+// BoundBacklog keeps the kernel from hiding megabytes of a stalled viewer's backlog,
+// which no budget would count. The kernel also reports progress only when a good part
+// of its buffer has drained, so with a larger one a slow reader looks stalled.
+func BoundBacklog(conn net.Conn) {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetWriteBuffer(256 << 10) // The system's own size works too, less well.
+	}
+}
+
 func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffers, err := http.NewResponseController(h.ResponseWriter).Hijack()
 	if err != nil {
 		return nil, nil, err
 	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetWriteBuffer(kernelBufferBytes)
-	}
+	BoundBacklog(conn)
 	h.conn.raw = &gatheringConn{Conn: conn, onProgress: h.conn.alive}
 	// The library keeps what is buffered, and points the reader at the connection.
 	early, _ := buffers.Peek(buffers.Reader.Buffered())
