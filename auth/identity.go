@@ -94,11 +94,17 @@ func (id *Identity) Covers(session string) bool {
 
 // Allow refuses with forbidden unless the caller has scope and covers session.
 func (id *Identity) Allow(scope Scope, session string) error {
-	switch {
-	case id.Has(scope) && id.Covers(session):
-		return nil
-	case id.Has(scope):
+	if id.Has(scope) && !id.Covers(session) {
 		return problem.New(problem.Forbidden, "the token does not cover session %q; get one whose sessions include it", session)
+	}
+	return id.Need(scope)
+}
+
+// Need refuses with forbidden unless the caller has scope.
+func (id *Identity) Need(scope Scope) error {
+	switch {
+	case id.Has(scope):
+		return nil
 	case scope&Admin != 0:
 		return problem.New(problem.Forbidden, `this needs an API key, or a token with scope "admin" and sessions ["*"]`)
 	default:

@@ -86,7 +86,7 @@ type connectionReport struct {
 func (c *connection) report() connectionReport {
 	report := connectionReport{
 		ID: strconv.FormatUint(c.id, 10), Transport: c.transport, Remote: c.remote, ConnectedAt: c.openedAt.UnixMilli(),
-		Subscriptions: c.viewer.CountBesides(""), Behind: c.viewer.Behind(),
+		Subscriptions: c.viewer.Count(), Behind: c.viewer.Behind(),
 		QueuedBytes: c.queue.Bytes(), Budget: c.g.cfg.Budget, Pauses: c.viewer.Pauses(),
 	}
 	if subject := c.subject.Load(); subject != nil {

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -10,10 +11,10 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/frame"
+	"github.com/lastword-gateway/lastword/internal/lines"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/rawjson"
 )
-
-var byteOrderMark = []byte("\xef\xbb\xbf")
 
 // readBody returns a whole body, within the limits on its size and its stalls.
 func (g *Gateway) readBody(c *call) ([]byte, error) {
@@ -34,7 +35,7 @@ func (g *Gateway) readBody(c *call) ([]byte, error) {
 		return nil, problem.New(problem.TooLarge,
 			"the body is over the limit of %d bytes; split it, stream it as application/x-ndjson, or raise LASTWORD_MAX_BODY_BYTES", limit)
 	}
-	return bytes.TrimPrefix(body.Bytes(), byteOrderMark), nil
+	return lines.WithoutMark(body.Bytes()), nil
 }
 
 func checkEncoding(c *call) error {
@@ -76,7 +77,7 @@ func (g *Gateway) readRequest(c *call) (*frame.Request, error) {
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
-	request := frame.ParseBody(body, g.cfg.MaxJSONDepth, problem.BadRequest)
+	request := frame.ParseBody(body, rawjson.Untrusted(g.cfg.MaxJSONDepth), problem.BadRequest)
 	return request, request.Err()
 }
 
@@ -114,4 +115,20 @@ func (c *call) flagParameter(name string) (bool, error) {
 func millis(count int64) time.Duration {
 	const century = 100 * 365 * 24 * time.Hour
 	return time.Duration(min(count, century.Milliseconds())) * time.Millisecond
+}
+
+// readInto decodes a JSON body, and returns its size.
+func (g *Gateway) readInto(c *call, request any) (int, error) {
+	body, err := g.readBody(c)
+	if err != nil {
+		return 0, err
+	}
+	err = json.Unmarshal(body, request)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return 0, problem.New(problem.BadRequest, "%.100q cannot be a JSON %.100s", wrong.Field, wrong.Value)
+	}
+	if err != nil {
+		return 0, problem.New(problem.BadRequest, "the body must be a JSON object: %.200s", err.Error())
+	}
+	return len(body), nil
 }

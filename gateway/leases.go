@@ -61,7 +61,7 @@ func parseLeaseRequest(request *frame.Request) (session.LeaseRequest, error) {
 		return wanted, problem.New(problem.BadRequest, `"controller" must be an object such as {"host","pid","started_at"}, of at most %d bytes`, maxControllerBytes)
 	}
 	if raw := request.Raw("evidence"); raw != nil {
-		evidence := frame.ParseBody(raw, rawjson.Trusted, problem.BadRequest)
+		evidence := frame.ParseBody(raw, rawjson.Nested, problem.BadRequest)
 		evidence.Require("fence")
 		wanted.EvidenceFence, wanted.EvidenceReason = evidence.Count("fence"), evidence.Name("reason")
 		if err := evidence.Err(); err != nil {

@@ -42,7 +42,7 @@ func (g *Gateway) probeStore(ctx context.Context) error {
 func (g *Gateway) gauges() metrics.Gauges {
 	now := metrics.Gauges{Draining: g.draining.Load(), StoreUp: g.probeStore(context.Background()) == nil}
 	for _, c := range g.roster.connections() {
-		now.Subscriptions += c.viewer.CountBesides("")
+		now.Subscriptions += c.viewer.Count()
 		now.Behind += c.viewer.Behind()
 		now.QueuedBytes += c.queue.Bytes()
 	}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"encoding/json"
 	"strings"
 	"sync"
 
@@ -18,6 +19,8 @@ const (
 	maxItemBytesInFlight  = 2 << 20
 	// envelopeDepth is what a frame, or a body for many sessions, wraps an event in.
 	envelopeDepth = 3
+	// receiptBytes is room for most receipts.
+	receiptBytes = 64
 )
 
 // publish serves POST /v1/sessions/{session}/events.
@@ -42,7 +45,7 @@ func (g *Gateway) publish(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(g.counted(receipt))
+	return c.answer(json.RawMessage(g.counted(receipt).AppendJSON(make([]byte, 0, receiptBytes))))
 }
 
 func publicationFromHeaders(c *call) (p session.Publication, err error) {
@@ -66,21 +69,23 @@ func hintAtStream(refusal *problem.Error, body []byte) error {
 }
 
 func (g *Gateway) counted(receipt session.Receipt) session.Receipt {
-	g.metrics.Duplicates.Add(float64(receipt.Duplicates))
-	g.metrics.Dropped.Add(float64(receipt.Dropped))
+	if receipt.Duplicates+receipt.Dropped > 0 {
+		g.metrics.Duplicates.Add(float64(receipt.Duplicates))
+		g.metrics.Dropped.Add(float64(receipt.Dropped))
+	}
 	return receipt
 }
 
 // publishToMany serves POST /v1/events.
 func (g *Gateway) publishToMany(c *call) error {
-	if err := needScope(c.identity, auth.Publish); err != nil {
+	if err := c.identity.Need(auth.Publish); err != nil {
 		return err
 	}
 	body, err := g.readBody(c)
 	if err != nil {
 		return err
 	}
-	items, err := rawjson.Elements(body, g.cfg.MaxJSONDepth+envelopeDepth)
+	items, err := rawjson.Elements(body, rawjson.Untrusted(g.cfg.MaxJSONDepth+envelopeDepth))
 	if err != nil {
 		return problem.New(problem.BadRequest, `the body must be an array of {"session", "events"}: %v`, err)
 	}
@@ -88,7 +93,7 @@ func (g *Gateway) publishToMany(c *call) error {
 		return problem.New(problem.TooLarge, "a request holds at most %d items; split it", maxSessionsPerRequest)
 	}
 
-	results := make([]any, len(items))
+	results := make([]itemResult, len(items))
 	var pending sync.WaitGroup
 	inFlight := 0
 	for i, item := range items {
@@ -98,23 +103,36 @@ func (g *Gateway) publishToMany(c *call) error {
 			inFlight = len(item)
 		}
 		pending.Add(1)
-		request := frame.ParseBody(item, rawjson.Trusted, problem.BadRequest)
+		request := frame.ParseBody(item, rawjson.Nested, problem.BadRequest)
 		g.submit(c.identity, request.Session(), request, func(receipt session.Receipt, err error) {
-			if results[i] = receipt; err != nil {
-				results[i] = map[string]any{"error": g.account(err)}
+			if results[i].receipt = receipt; err != nil {
+				results[i].refusal = g.account(err)
 			}
 			pending.Done()
 		})
 	}
 	pending.Wait()
-	return c.answer(map[string]any{"results": results})
+	return c.answer(encodeResults(results))
 }
 
-func needScope(identity *auth.Identity, scope auth.Scope) error {
-	if !identity.Has(scope) {
-		return problem.New(problem.Forbidden, "the token lacks the scope %q", scope.String())
+type itemResult struct {
+	receipt session.Receipt
+	refusal *problem.Error
+}
+
+func encodeResults(results []itemResult) json.RawMessage {
+	body := append(make([]byte, 0, receiptBytes*(len(results)+1)), `{"results":[`...)
+	for i, result := range results {
+		if i > 0 {
+			body = append(body, ',')
+		}
+		if result.refusal != nil {
+			body = append(body, rawjson.Encode(map[string]any{"error": result.refusal})...)
+		} else {
+			body = result.receipt.AppendJSON(body)
+		}
 	}
-	return nil
+	return append(body, "]}"...)
 }
 
 // submit publishes what a frame or an item asks for, without waiting, and calls

@@ -35,10 +35,10 @@ func (c *call) answerOr(value any, err error) error {
 }
 
 func setJSONHeaders(header http.Header, length int) {
-	header["Content-Type"] = []string{"application/json"}
-	header["Content-Length"] = []string{strconv.Itoa(length)}
-	header["Cache-Control"] = []string{"no-store"}
-	header["X-Content-Type-Options"] = []string{"nosniff"}
+	values := []string{"application/json", strconv.Itoa(length), "no-store", "nosniff"}
+	for i, name := range [...]string{"Content-Type", "Content-Length", "Cache-Control", "X-Content-Type-Options"} {
+		header[name] = values[i : i+1 : i+1]
+	}
 }
 
 func writeJSON(w http.ResponseWriter, status int, body []byte) {

@@ -1,9 +1,6 @@
 package gateway
 
 import (
-	"encoding/json"
-	"errors"
-
 	"github.com/go-chi/chi/v5"
 
 	"github.com/lastword-gateway/lastword/auth"
@@ -51,22 +48,6 @@ func (g *Gateway) pageOfTurns(c *call) (turns []session.TurnReport, next *string
 
 func (g *Gateway) getRun(c *call) error {
 	return c.answerOr(g.reader.Run(c.Context(), c.session))
-}
-
-// readInto decodes a JSON body, and returns its size.
-func (g *Gateway) readInto(c *call, request any) (int, error) {
-	body, err := g.readBody(c)
-	if err != nil {
-		return 0, err
-	}
-	err = json.Unmarshal(body, request)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return 0, problem.New(problem.BadRequest, "%.100q cannot be a JSON %.100s", wrong.Field, wrong.Value)
-	}
-	if err != nil {
-		return 0, problem.New(problem.BadRequest, "the body must be a JSON object: %.200s", err.Error())
-	}
-	return len(body), nil
 }
 
 func (g *Gateway) takeOver(c *call) error {

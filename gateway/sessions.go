@@ -84,7 +84,7 @@ func (g *Gateway) limitAnswerTime(c *call) {
 
 func (g *Gateway) listSessions(c *call) error {
 	const usualPage, largestPage = 100, 1000
-	if err := needScope(c.identity, auth.Read); err != nil {
+	if err := c.identity.Need(auth.Read); err != nil {
 		return err
 	}
 	parameters := c.URL.Query()

@@ -44,7 +44,7 @@ type socket struct {
 	mu sync.Mutex
 	// pass is nil until the first auth frame.
 	pass    *pass.Pass
-	watch   *time.Timer
+	checker *time.Timer
 	closing bool
 	// watcher is nil until the first watch frame.
 	watcher *watch.Watcher
@@ -78,7 +78,7 @@ func (g *Gateway) accept(w http.ResponseWriter, r *http.Request, s *socket) bool
 		return false
 	}
 	s.ws.SetReadLimit(maxAuthFrameBytes)
-	s.watch = time.AfterFunc(math.MaxInt64, s.check)
+	s.checker = time.AfterFunc(math.MaxInt64, s.check)
 	if !g.roster.add(s, s.conn.transport) {
 		s.dismiss()
 	}
@@ -154,7 +154,7 @@ func (s *socket) checkIn(wait time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closing {
-		s.watch.Reset(wait)
+		s.checker.Reset(wait)
 	}
 }
 
@@ -198,7 +198,7 @@ func (s *socket) close(reason closeReason, message string) {
 		return
 	}
 	s.closing = true
-	s.watch.Stop()
+	s.checker.Stop()
 	held, watcher := s.pass, s.watcher
 	go func() {
 		s.conn.viewer.Close()

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -12,12 +11,12 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/lastword-gateway/lastword/internal/event"
+	"github.com/lastword-gateway/lastword/internal/lines"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/session"
 )
 
 const (
-	streamReadBytes = 16 << 10
 	// Lines are read and checked during a commit, up to this far ahead of it.
 	streamAheadBytes  = 512 << 10
 	streamAheadChunks = 256
@@ -136,24 +135,12 @@ func (s *stream) takeArrived() (taken chunk, ended bool) {
 // not taken.
 func (s *stream) read(ctx context.Context, body io.Reader) {
 	defer close(s.chunks)
-	buffer := make([]byte, streamReadBytes)
-	var unfinished []byte
-	for line := 0; ; {
-		n, err := body.Read(buffer)
-		ended := errors.Is(err, io.EOF)
-		whole := bytes.LastIndexByte(buffer[:n], '\n') + 1
-		if ended {
-			whole = n
-		}
-		var c chunk
-		if whole > 0 || ended {
-			c, unfinished = s.parse(append(unfinished, buffer[:whole]...), &line), nil
-		}
-		unfinished = append(unfinished, buffer[whole:n]...)
-
+	for line, reader := 0, lines.NewReader(body, s.limits.MaxBytes); ; {
+		text, err := reader.Next()
+		c, ended := s.parse(text, &line), errors.Is(err, io.EOF)
 		switch cut := s.cut.Load(); {
 		case c.refusal != nil || ended:
-		case len(unfinished) > s.limits.MaxBytes+len(byteOrderMark)+len("\r"):
+		case errors.Is(err, lines.ErrTooLong):
 			c.refusal = atLine(s.limits.TooLarge(), line+1)
 		case cut != nil:
 			c.refusal = atLine(cut, line+1)
@@ -175,9 +162,8 @@ func (s *stream) read(ctx context.Context, body io.Reader) {
 // parse checks whole lines, counting them in line.
 func (s *stream) parse(text []byte, line *int) chunk {
 	c := chunk{weight: int64(min(len(text), streamAheadBytes))}
-	for data := range bytes.Lines(text) {
-		*line++
-		if data = bytes.Trim(bytes.TrimPrefix(data, byteOrderMark), " \t\r\n"); len(data) == 0 {
+	for data := range lines.Of(text) {
+		if *line++; len(data) == 0 {
 			continue
 		}
 		e, refusal := s.limits.Parse(data)

@@ -37,7 +37,7 @@ func (s *socket) mayWatch(held *pass.Pass, prefix string, others int) error {
 	if err := held.Check(); err != nil {
 		return err
 	}
-	if err := needScope(held.Identity, auth.Read); err != nil {
+	if err := held.Identity.Need(auth.Read); err != nil {
 		return err
 	}
 	if (query.Filter{Grant: held.Identity.Sessions, Prefix: prefix}).Prefixes() == nil {

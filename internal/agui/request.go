@@ -17,7 +17,7 @@ const maxContextBytes = 4 << 20
 
 // Parse reads a RunAgentInput.
 func Parse(body []byte, limits event.Limits) (*chat.Request, error) {
-	fields, err := rawjson.AppendMembers(nil, body, limits.MaxDepth)
+	fields, err := rawjson.AppendMembers(nil, body, rawjson.Untrusted(limits.MaxDepth))
 	if err != nil {
 		return nil, problem.New(problem.BadRequest, "%v", err)
 	}

@@ -18,7 +18,7 @@ type Frame struct {
 
 // ParseFrame sets RequestID where it can, even with an error.
 func ParseFrame(data []byte, maxDepth int) (Frame, error) {
-	fields, err := rawjson.AppendMembers(nil, data, maxDepth)
+	fields, err := rawjson.AppendMembers(nil, data, rawjson.Untrusted(maxDepth))
 	f := Frame{Type: fields.Text("type"), ChatID: fields.Text("id"), fields: fields}
 	if event.IsID(fields.Get("requestId")) {
 		f.RequestID = fields.Text("requestId")

@@ -14,7 +14,7 @@ import (
 
 // Parse reads the body that the HTTP transport posts.
 func Parse(body []byte, limits event.Limits) (*chat.Request, error) {
-	fields, err := rawjson.AppendMembers(nil, body, limits.MaxDepth)
+	fields, err := rawjson.AppendMembers(nil, body, rawjson.Untrusted(limits.MaxDepth))
 	if err != nil {
 		return nil, problem.New(problem.BadRequest, "%v", err)
 	}

@@ -47,7 +47,7 @@ func FuzzTranslation(f *testing.F) {
 				if own, refusal := limits.Parse(line); refusal == nil {
 					events = append(events, own)
 				}
-				chunk, err := rawjson.AppendMembers(nil, line, limits.MaxDepth-1)
+				chunk, err := rawjson.AppendMembers(nil, line, rawjson.Untrusted(limits.MaxDepth-1))
 				if err != nil || chunk.Text("type") == "" {
 					continue
 				}

@@ -57,7 +57,7 @@ func New(opts Options) *Dispatcher {
 	if opts.Transport == nil {
 		opts.Transport = &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-			MaxIdleConnsPerHost: 64, ReadBufferSize: readBytes, MaxResponseHeaderBytes: 1 << 20,
+			MaxIdleConnsPerHost: 64, ReadBufferSize: 32 << 10, MaxResponseHeaderBytes: 1 << 20,
 			// Shorter than the keep-alive of Node and uvicorn: a POST that meets a closing
 			// connection is not repeated.
 			IdleConnTimeout: 3 * time.Second,

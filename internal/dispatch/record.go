@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/heal"
+	"github.com/lastword-gateway/lastword/internal/lines"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/session"
@@ -62,7 +62,7 @@ func (c *call) record(ctx context.Context, cut context.CancelCauseFunc, response
 	switch {
 	case err == nil || c.turnOver.Load():
 		return judge(session.Finished, "")
-	case errors.Is(err, bufio.ErrTooLong):
+	case errors.Is(err, lines.ErrTooLong):
 		return judge(session.Garbled, "it sent an event of more than %d bytes", c.Limits.MaxBytes)
 	}
 	return c.explain(ctx, err, session.Broken, "the agent's answer broke off")
@@ -108,7 +108,7 @@ func (r *recorder) bindToTurn(data []byte) []byte {
 	if !bytes.Contains(data, []byte(`"turn.`)) && !bytes.Contains(data, []byte(`"attempt.`)) {
 		return data
 	}
-	fields, err := rawjson.AppendMembers(nil, data, r.Limits.MaxDepth)
+	fields, err := rawjson.AppendMembers(nil, data, rawjson.Untrusted(r.Limits.MaxDepth))
 	if err == nil && event.Type(fields.Text("type")).SteersTurn() {
 		return fields.With("turn_id", rawjson.Encode(r.delivery.TurnID)).Bytes()
 	}

@@ -131,7 +131,7 @@ func (r *recorder) takeChunks(ctx context.Context, source *stream) error {
 		if marked = string(data) == "[DONE]"; marked {
 			break
 		}
-		chunk, err := rawjson.AppendMembers(nil, data, r.Limits.MaxDepth)
+		chunk, err := rawjson.AppendMembers(nil, data, rawjson.Untrusted(r.Limits.MaxDepth))
 		if err != nil && !source.lineEnded {
 			return io.ErrUnexpectedEOF
 		}

@@ -1,14 +1,13 @@
 package dispatch
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"iter"
-)
 
-const readBytes = 32 << 10
+	"github.com/lastword-gateway/lastword/internal/lines"
+)
 
 // stream splits a response into its records: the lines of NDJSON, or the data of
 // each server-sent event.
@@ -20,60 +19,55 @@ type stream struct {
 	// waiting for more. Its error ends the stream.
 	caughtUp func() error
 
-	// ended is true once the body has reached its proper end.
-	ended bool
 	// lineEnded is false when the latest record stopped without a line break.
 	lineEnded bool
 	err       error
 }
 
-func (s *stream) Read(into []byte) (int, error) {
-	if err := s.caughtUp(); err != nil {
-		return 0, err
-	}
-	n, err := s.body.Read(into)
-	s.ended = errors.Is(err, io.EOF)
-	return n, err
-}
-
 // records yields slices that are the caller's to keep. Afterwards err is nil after a
-// proper end, and bufio.ErrTooLong for a record past maxBytes.
+// proper end, and lines.ErrTooLong for a record past maxBytes.
 func (s *stream) records() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		lines := bufio.NewScanner(s)
-		lines.Buffer(make([]byte, readBytes), s.maxBytes+len("data: \r\n"))
-		lines.Split(func(data []byte, atEnd bool) (int, []byte, error) {
-			// What a broken stream left unfinished is no line.
-			length, line, err := bufio.ScanLines(data, atEnd && s.ended)
-			if length > 0 {
-				s.lineEnded = data[length-1] == '\n'
-			}
-			return length, line, err
-		})
 		var record []byte
 		flush := func() bool {
 			data := bytes.TrimSpace(record)
 			record = nil
 			return len(data) == 0 || yield(data)
 		}
-		for lines.Scan() {
-			line := bytes.TrimPrefix(lines.Bytes(), []byte("\xef\xbb\xbf"))
-			data, isData := bytes.CutPrefix(line, []byte("data:"))
+		for line := range s.lines() {
 			if !s.sse {
-				record = bytes.Clone(line)
-			} else if isData {
+				record = line
+			} else if data, isData := bytes.CutPrefix(line, []byte("data:")); isData {
 				record = append(append(record, data...), '\n')
 			}
 			if len(record) > s.maxBytes+len(" \n") {
-				s.err = bufio.ErrTooLong
+				s.err = lines.ErrTooLong
 				return
 			}
 			if (!s.sse || len(line) == 0) && !flush() {
 				return
 			}
 		}
-		if s.err = lines.Err(); s.err == nil {
+		if errors.Is(s.err, io.EOF) {
+			s.err = nil
 			flush()
+		}
+	}
+}
+
+func (s *stream) lines() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for body := lines.NewReader(s.body, s.maxBytes+len("data: ")); s.err == nil; {
+			if s.err = s.caughtUp(); s.err != nil {
+				return
+			}
+			text, err := body.Next()
+			for line, ended := range lines.Of(text) {
+				if s.lineEnded = ended; !yield(line) {
+					return
+				}
+			}
+			s.err = err
 		}
 	}
 }

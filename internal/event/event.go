@@ -60,6 +60,9 @@ func (e Event) With(name string, value []byte) Event {
 // ten times the bytes that it may take.
 const maxParts = 1_000_000
 
+// The fields of up to eventsPerRoom events share one allocation.
+const usualFields, eventsPerRoom = 4, 64
+
 // Limits bound one event.
 type Limits struct {
 	MaxBytes int
@@ -74,11 +77,15 @@ func (l Limits) TooLarge() *problem.Error {
 
 // Parse checks one event from a producer.
 func (l Limits) Parse(data []byte) (Event, *problem.Error) {
-	const usualFields = 4
+	return l.parse(data, make(rawjson.Object, 0, usualFields))
+}
+
+// parse keeps the event's fields in room, if they fit.
+func (l Limits) parse(data []byte, room rawjson.Object) (Event, *problem.Error) {
 	if len(data) > l.MaxBytes {
 		return Event{}, l.TooLarge()
 	}
-	fields, err := rawjson.AppendMembers(make(rawjson.Object, 0, usualFields), data, l.MaxDepth)
+	fields, err := rawjson.AppendMembers(room, data, rawjson.Untrusted(l.MaxDepth))
 	if err != nil {
 		return Event{}, problem.New(problem.BadEvent, "%v", err)
 	}
@@ -101,16 +108,21 @@ func (l Limits) ParseAll(data []byte) ([]Event, *problem.Error) {
 		}
 		return []Event{e}, nil
 	}
-	elements, err := rawjson.Elements(data, l.MaxDepth+1)
+	elements, err := rawjson.Elements(data, rawjson.Untrusted(l.MaxDepth+1))
 	if err != nil {
 		return nil, problem.New(problem.BadEvent, "%v", err)
 	}
 	events, parts := make([]Event, len(elements)), 0
+	var room rawjson.Object
 	for i, element := range elements {
+		if len(room) == 0 {
+			room = make(rawjson.Object, usualFields*min(len(elements)-i, eventsPerRoom))
+		}
 		var refusal *problem.Error
-		if events[i], refusal = l.Parse(element); refusal != nil {
+		if events[i], refusal = l.parse(element, room[:0:usualFields]); refusal != nil {
 			return nil, refusal.At("event %d", i+1)
 		}
+		room = room[usualFields:]
 		if parts += len(events[i].Fields) + len(events[i].Changes) + len(events[i].Outcomes); parts > maxParts {
 			return nil, problem.New(problem.TooLarge, "the events have over %d fields and jobs in all; split them, or stream them", maxParts)
 		}
@@ -176,8 +188,7 @@ func elementsOf(array []byte) [][]byte {
 
 // parseList is parseEach for an array, which may be absent.
 func parseList[T any](field string, array []byte, parse func([]byte) (T, error)) ([]T, error) {
-	// Its depth has been checked, and any limit but Trusted has its length checked too.
-	entries, err := rawjson.Elements(array, rawjson.Trusted-1)
+	entries, err := rawjson.Elements(array, rawjson.Nested)
 	if array != nil && err != nil {
 		return nil, fmt.Errorf("%q: %w", field, err)
 	}

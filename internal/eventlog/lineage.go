@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/wire"
@@ -41,11 +42,7 @@ func (l lineage) markOf(seq uint64) Mark {
 }
 
 func (l lineage) encode() (data []byte) {
-	marks := make([]Mark, 0, len(l))
-	for mark := range l {
-		marks = append(marks, mark)
-	}
-	slices.SortFunc(marks, func(a, b Mark) int { return cmp.Compare(l[b].last, l[a].last) })
+	marks := slices.SortedFunc(maps.Keys(l), func(a, b Mark) int { return cmp.Compare(l[b].last, l[a].last) })
 	for _, mark := range marks[:min(len(marks), maxLineage)] {
 		data = wire.AppendInt(wire.AppendInt(wire.AppendInt(data, mark), l[mark].first), l[mark].last)
 	}

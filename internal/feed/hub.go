@@ -8,6 +8,8 @@ package feed
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -116,10 +118,7 @@ func (h *Hub) auditPeriodically() {
 // at the first failure, since the store is then down for all.
 func (h *Hub) auditQuietFeeds() {
 	h.mu.Lock()
-	feeds := make([]*feed, 0, len(h.feeds))
-	for _, f := range h.feeds {
-		feeds = append(feeds, f)
-	}
+	feeds := slices.Collect(maps.Values(h.feeds))
 	h.mu.Unlock()
 
 	group, ctx := errgroup.WithContext(h.ctx)

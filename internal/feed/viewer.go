@@ -82,6 +82,13 @@ func (v *Viewer) Close() {
 	v.end(func(*subscription) bool { return true })
 }
 
+// Count is the number of subscriptions.
+func (v *Viewer) Count() int {
+	v.changing.Lock()
+	defer v.changing.Unlock()
+	return len(v.subscriptions)
+}
+
 // CountBesides is the number of subscriptions to other sessions than the given one.
 func (v *Viewer) CountBesides(session string) (count int) {
 	v.changing.Lock()

@@ -20,11 +20,11 @@ type Request struct {
 
 // Parse reads a frame. It sets ID, where it can, even when Err then has a failure.
 func Parse(data []byte, maxDepth int) *Request {
-	r := ParseBody(data, maxDepth, problem.BadFrame)
+	r := ParseBody(data, rawjson.Untrusted(maxDepth), problem.BadFrame)
 	fields := r.fields
 	if r.err != nil {
 		// A client that is waiting for this id must still get its answer.
-		fields, _ = rawjson.AppendMembers(nil, data, maxDepth)
+		fields, _ = rawjson.AppendMembers(nil, data, rawjson.Untrusted(maxDepth))
 	}
 	if id := fields.Get("id"); id != nil {
 		if len(id) > event.MaxIDBytes || rawjson.IsObject(id) || rawjson.IsArray(id) || rawjson.IsBool(id) {
@@ -38,8 +38,9 @@ func Parse(data []byte, maxDepth int) *Request {
 }
 
 // ParseBody reads an object whose failures have the given code.
-func ParseBody(data []byte, maxDepth int, code problem.Code) *Request {
-	fields, err := rawjson.AppendMembers(nil, data, maxDepth)
+func ParseBody(data []byte, limit rawjson.Limit, code problem.Code) *Request {
+	const usualMembers = 3
+	fields, err := rawjson.AppendMembers(make(rawjson.Object, 0, usualMembers), data, limit)
 	if err != nil {
 		return &Request{code: code, err: problem.New(code, "%v", err)}
 	}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lastword-gateway/lastword/internal/lines"
 	"github.com/lastword-gateway/lastword/internal/procid"
 	"github.com/lastword-gateway/lastword/internal/rawjson"
 	"github.com/lastword-gateway/lastword/internal/run"
@@ -87,14 +88,14 @@ func readLine(from *bufio.Reader) (line []byte, whole bool, err error) {
 			line = append(line, part...)
 		}
 	}
-	return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), whole, err
+	return lines.Trim(line), whole, err
 }
 
 // ParseLine gives nil for a line that is not a JSON object in UTF-8, or is nested too
 // deep to be sent on.
 func ParseLine(line []byte) rawjson.Object {
 	const maxDepth = 1000
-	fields, err := rawjson.AppendMembers(nil, line, maxDepth)
+	fields, err := rawjson.AppendMembers(nil, line, rawjson.Untrusted(maxDepth))
 	if err != nil {
 		return nil
 	}

@@ -24,7 +24,7 @@ func FuzzScanner(f *testing.F) {
 		trimmed := bytes.TrimLeft(data, " \t\r\n")
 		valid := json.Valid(data) && utf8.Valid(data)
 
-		members, err := rawjson.AppendMembers(nil, data, libraryDepth)
+		members, err := rawjson.AppendMembers(nil, data, rawjson.Untrusted(libraryDepth))
 		if (err == nil) != (valid && trimmed[0] == '{') {
 			t.Fatalf("as an object: %v", err)
 		}
@@ -32,7 +32,7 @@ func FuzzScanner(f *testing.F) {
 			checkMembers(t, data, members)
 		}
 
-		elements, err := rawjson.Elements(data, libraryDepth)
+		elements, err := rawjson.Elements(data, rawjson.Untrusted(libraryDepth))
 		if (err == nil) != (valid && trimmed[0] == '[') {
 			t.Fatalf("as an array: %v", err)
 		}
@@ -67,10 +67,10 @@ func checkMembers(t *testing.T, data []byte, members rawjson.Object) {
 
 func TestDepthLimit(t *testing.T) {
 	nested := func(depth int) []byte { return []byte(strings.Repeat("[", depth) + strings.Repeat("]", depth)) }
-	if _, err := rawjson.Elements(nested(4), 4); err != nil {
+	if _, err := rawjson.Elements(nested(4), rawjson.Untrusted(4)); err != nil {
 		t.Error(err)
 	}
-	if _, err := rawjson.Elements(nested(1<<20), 4); err == nil || !strings.Contains(err.Error(), "depth limit at byte 5") {
+	if _, err := rawjson.Elements(nested(1<<20), rawjson.Untrusted(4)); err == nil || !strings.Contains(err.Error(), "depth limit at byte 5") {
 		t.Errorf("got %v", err)
 	}
 }

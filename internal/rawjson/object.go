@@ -116,16 +116,15 @@ func (o Object) Size() int {
 	return size
 }
 
-// AppendTo appends the object's JSON to dst.
-func (o Object) AppendTo(dst []byte) []byte {
+// AppendTo appends the object's JSON to dst, with any more members at its end.
+func (o Object) AppendTo(dst []byte, more ...Member) []byte {
 	dst = append(dst, '{')
-	for i, m := range o {
-		if i > 0 {
-			dst = append(dst, ',')
+	for _, members := range [...]Object{o, more} {
+		for _, m := range members {
+			dst = append(m.AppendTo(dst), ',')
 		}
-		dst = m.AppendTo(dst)
 	}
-	return append(dst, '}')
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
 }
 
 // Bytes returns the object's JSON.

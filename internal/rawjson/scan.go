@@ -4,11 +4,26 @@ package rawjson
 
 import (
 	"fmt"
+	"math"
 	"unicode/utf8"
 )
 
-// Trusted is the depth limit for JSON that has already passed a real one.
-const Trusted = 1 << 20
+// Limit bounds how deep JSON nests, and how many members or elements it is sliced into.
+type Limit struct{ depth, parts int }
+
+// Untrusted is the limit for a client's JSON, which may nest so deep.
+func Untrusted(depth int) Limit { return Limit{depth: depth, parts: maxParts} }
+
+var (
+	// Nested is for a part of a client's JSON. Its depth was checked with the whole, but
+	// its own members or elements are yet to be counted.
+	Nested = Untrusted(anyDepth)
+	// Trusted is for JSON that has passed its limits before, such as what is stored.
+	Trusted = Limit{depth: anyDepth, parts: math.MaxInt}
+)
+
+// anyDepth still fits a goroutine's stack.
+const anyDepth = 1 << 20
 
 // maxParts bounds the members or elements that untrusted JSON is sliced into, since
 // each costs ten times the bytes that it may take. What is nested in them is only
@@ -23,11 +38,11 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return fmt.Sprintf("%s at byte %d", e.Reason, e.Offset+1) }
 
-// AppendMembers validates data as one JSON object in UTF-8, nested at most
-// maxDepth deep, and appends its members to dst. They alias data. With an error
+// AppendMembers validates data as one JSON object in UTF-8, within the
+// limit, and appends its members to dst. They alias data. With an error
 // come the members that precede it.
-func AppendMembers(dst Object, data []byte, maxDepth int) (Object, error) {
-	s := scanner{data: data, maxDepth: maxDepth}
+func AppendMembers(dst Object, data []byte, limit Limit) (Object, error) {
+	s := scanner{data: data, limit: limit}
 	if !s.opens('{', "object") || !s.object(&dst) || !s.ends() {
 		return dst, s.err
 	}
@@ -35,9 +50,9 @@ func AppendMembers(dst Object, data []byte, maxDepth int) (Object, error) {
 }
 
 // Elements is AppendMembers for an array.
-func Elements(data []byte, maxDepth int) ([][]byte, error) {
+func Elements(data []byte, limit Limit) ([][]byte, error) {
 	var elements [][]byte
-	s := scanner{data: data, maxDepth: maxDepth}
+	s := scanner{data: data, limit: limit}
 	if !s.opens('[', "array") || !s.array(&elements) || !s.ends() {
 		return nil, s.err
 	}
@@ -47,11 +62,11 @@ func Elements(data []byte, maxDepth int) ([][]byte, error) {
 // scanner is a recursive-descent validator. Its methods report success, and
 // leave the cause of a failure in err.
 type scanner struct {
-	data     []byte
-	at       int
-	depth    int
-	maxDepth int
-	err      *SyntaxError
+	data  []byte
+	at    int
+	depth int
+	limit Limit
+	err   *SyntaxError
 }
 
 func (s *scanner) fail(reason string) bool {
@@ -115,7 +130,7 @@ func (s *scanner) word(word string) bool {
 }
 
 func (s *scanner) enter() bool {
-	if s.depth++; s.depth > s.maxDepth {
+	if s.depth++; s.depth > s.limit.depth {
 		return s.fail("JSON nested past the depth limit")
 	}
 	s.at++
@@ -123,7 +138,7 @@ func (s *scanner) enter() bool {
 }
 
 func (s *scanner) hasRoom(parts int, what string) bool {
-	return parts < maxParts || s.maxDepth == Trusted || s.fail(fmt.Sprintf("over the limit of %d %s", maxParts, what))
+	return parts < s.limit.parts || s.fail(fmt.Sprintf("over the limit of %d %s", s.limit.parts, what))
 }
 
 func (s *scanner) leaves(bracket byte) bool {

@@ -8,12 +8,13 @@ import (
 )
 
 func TestOnlyThePartsThatUntrustedJSONIsSlicedIntoAreLimited(t *testing.T) {
-	const limit, depth = 250_000, 10
+	const limit = 250_000
+	depth := rawjson.Untrusted(10)
 	array := func(count int) string { return "[1" + strings.Repeat(",1", count-1) + "]" }
 	object := func(count int) string { return `{"a":1` + strings.Repeat(`,"a":1`, count-1) + "}" }
 	for name, c := range map[string]struct {
 		json    string
-		depth   int
+		depth   rawjson.Limit
 		refused bool
 	}{
 		"elements at the limit": {array(limit), depth, false},
@@ -21,6 +22,7 @@ func TestOnlyThePartsThatUntrustedJSONIsSlicedIntoAreLimited(t *testing.T) {
 		"members at the limit":  {object(limit), depth, false},
 		"members past it":       {object(limit + 1), depth, true},
 		"nested parts":          {"[" + array(limit+1) + "," + object(limit+1) + "]", depth, false},
+		"parts of a part":       {array(limit + 1), rawjson.Nested, true},
 		"trusted parts":         {array(limit + 1), rawjson.Trusted, false},
 	} {
 		_, err := rawjson.Elements([]byte(c.json), c.depth)

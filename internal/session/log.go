@@ -16,6 +16,7 @@ import (
 func (tx *Tx) log(e event.Event) {
 	limit := tx.rules.InlineBytes - eventlog.SeqBytes
 	size := e.Fields.Size()
+	var stamp rawjson.Object
 	if e.Type() == event.Delta {
 		tx.pulse.textFrom = cmp.Or(tx.pulse.textFrom, tx.Head.Seq+1)
 		if room := limit - (size - len(e.DeltaText())); room >= min(len(e.DeltaText()), limit/4) {
@@ -23,21 +24,30 @@ func (tx *Tx) log(e event.Event) {
 			return
 		}
 	} else {
-		stamp := rawjson.Field("ts", strconv.AppendInt(nil, tx.now, 10))
-		e.Fields, size = append(slices.Clip(e.Fields), stamp), size+stamp.Size()
+		stamp = tx.stamp()
+		size += stamp[0].Size()
 	}
-	fields := e.Fields
 	if size > limit {
-		fields = tx.setAside(e, limit)
+		e.Fields = slices.Concat(e.Fields, stamp)
+		e.Fields, stamp = tx.setAside(e, limit), nil
+		size = e.Fields.Size()
 	}
-	tx.add(eventlog.Entry{Owed: e.Owed(), JSON: tx.keep(fields.AppendTo(tx.scratch(fields.Size())))})
+	tx.add(eventlog.Entry{Owed: e.Owed(), JSON: tx.keep(e.Fields.AppendTo(tx.scratch(size), stamp...))})
+}
+
+// stamp is the field that dates the commit's events.
+func (tx *Tx) stamp() rawjson.Object {
+	if tx.stampField[0].Value == nil {
+		tx.stampField[0] = rawjson.Field("ts", strconv.AppendInt(make([]byte, 0, len("1700000000000")), tx.now, 10))
+	}
+	return tx.stampField[:]
 }
 
 // logWhole is log for an event that the backend will be sent, and returns it as
 // logged, however large.
 func (tx *Tx) logWhole(e event.Event) []byte {
 	tx.log(e)
-	return append(slices.Clip(e.Fields), event.Value("ts", tx.now), event.Value("seq", tx.Head.Seq)).Bytes()
+	return e.Fields.AppendTo(nil, tx.stamp()[0], event.Value("seq", tx.Head.Seq))
 }
 
 // discardText returns the field that tells viewers to drop the unfinished text, for

@@ -2,6 +2,8 @@ package session
 
 import (
 	"errors"
+	"slices"
+	"strconv"
 
 	"github.com/lastword-gateway/lastword/internal/event"
 	"github.com/lastword-gateway/lastword/internal/problem"
@@ -43,11 +45,20 @@ func (p Publication) Apply(tx *Tx) (Receipt, error) { return tx.Publish(p) }
 // Receipt answers a publication.
 type Receipt struct {
 	// Seq is the session's last seq once the events are in.
-	Seq        uint64 `json:"seq"`
-	Accepted   int    `json:"accepted"`
-	Duplicates int    `json:"duplicates"`
-	Dropped    int    `json:"dropped"`
+	Seq                           uint64
+	Accepted, Duplicates, Dropped int
 }
+
+// AppendJSON is MarshalJSON without the cost of encoding/json, for every publish has one.
+func (r Receipt) AppendJSON(dst []byte) []byte {
+	dst = strconv.AppendUint(append(dst, `{"seq":`...), r.Seq, 10)
+	dst = strconv.AppendInt(append(dst, `,"accepted":`...), int64(r.Accepted), 10)
+	dst = strconv.AppendInt(append(dst, `,"duplicates":`...), int64(r.Duplicates), 10)
+	return append(strconv.AppendInt(append(dst, `,"dropped":`...), int64(r.Dropped), 10), '}')
+}
+
+// MarshalJSON implements json.Marshaler.
+func (r Receipt) MarshalJSON() ([]byte, error) { return r.AppendJSON(nil), nil }
 
 // Add extends r by a later receipt of the same stream.
 func (r *Receipt) Add(later Receipt) {
@@ -80,6 +91,7 @@ func (tx *Tx) Publish(p Publication) (Receipt, error) {
 			return Receipt{}, err
 		}
 	}
+	tx.entries = slices.Grow(tx.entries, receipt.Accepted)
 	leased := tx.state.Lease.accepts(p.Fence)
 	for i := known; i < len(p.Events); i++ {
 		// An event that ends the lease ends the producer's say with it.

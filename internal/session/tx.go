@@ -1,6 +1,8 @@
 package session
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/eventlog"
@@ -37,7 +39,8 @@ type Tx struct {
 	// ownsState is true while state is a copy that no savepoint refers to.
 	ownsState bool
 	// text is the buffer that entries are written into.
-	text []byte
+	text       []byte
+	stampField [1]rawjson.Member
 
 	// fetched are stored records, nil where absent; missing are the others asked for.
 	fetched map[string][]byte
@@ -127,13 +130,7 @@ func (tx *Tx) setRecord(name string, value []byte) {
 
 // Missing names the records that the Tx took as absent without knowing. If any of
 // them exists, the Tx is wrong and must be made again with them fetched.
-func (tx *Tx) Missing() []string {
-	names := make([]string, 0, len(tx.missing))
-	for name := range tx.missing {
-		names = append(names, name)
-	}
-	return names
-}
+func (tx *Tx) Missing() []string { return slices.Collect(maps.Keys(tx.missing)) }
 
 // Changed reports whether there is anything to commit.
 func (tx *Tx) Changed() bool {

@@ -1,0 +1,66 @@
+// Package lines splits a body into lines as it arrives. Unlike bufio.Scanner, it says
+// where each read ends, looks at each byte once, and keeps no memory after a long line.
+package lines
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+)
+
+const readBytes = 16 << 10
+
+var byteOrderMark = []byte("\uFEFF")
+
+// ErrTooLong is an unfinished line that is already past the limit.
+var ErrTooLong = errors.New("a line is too long")
+
+// Reader is for one goroutine.
+type Reader struct {
+	body       io.Reader
+	maxBytes   int
+	buffer     []byte
+	unfinished []byte
+}
+
+// NewReader bounds the memory of a line by maxBytes. A line a little longer may still
+// be returned, so the caller checks the exact length.
+func NewReader(body io.Reader, maxBytes int) *Reader {
+	return &Reader{body: body, maxBytes: maxBytes + len(byteOrderMark) + len("\r"), buffer: make([]byte, readBytes)}
+}
+
+// Next reads once, and returns the text of the lines that are now whole, which is the
+// caller's to keep. That may come with an error, which is io.EOF at the proper end.
+// Only then does a last line count without a line break.
+func (r *Reader) Next() (text []byte, err error) {
+	n, err := r.body.Read(r.buffer)
+	whole, ended := bytes.LastIndexByte(r.buffer[:n], '\n')+1, errors.Is(err, io.EOF)
+	if ended {
+		whole = n
+	}
+	if whole > 0 || ended {
+		text, r.unfinished = append(r.unfinished, r.buffer[:whole]...), nil
+	}
+	if r.unfinished = append(r.unfinished, r.buffer[whole:n]...); len(r.unfinished) > r.maxBytes {
+		return text, ErrTooLong
+	}
+	return text, err
+}
+
+// Of yields each line of a text, trimmed, and whether a line break ended it.
+func Of(text []byte) iter.Seq2[[]byte, bool] {
+	return func(yield func([]byte, bool) bool) {
+		for line := range bytes.Lines(text) {
+			if !yield(Trim(line), line[len(line)-1] == '\n') {
+				return
+			}
+		}
+	}
+}
+
+// Trim removes a byte order mark, and JSON's white space from both ends.
+func Trim(text []byte) []byte { return bytes.Trim(WithoutMark(text), " \t\r\n") }
+
+// WithoutMark removes the byte order mark that editors and Windows shells begin with.
+func WithoutMark(text []byte) []byte { return bytes.TrimPrefix(text, byteOrderMark) }
