@@ -9,41 +9,62 @@ type contender struct {
 	workload workload
 }
 
-// comparison holds one figure against another.
+// comparison holds one figure against another, or against a number.
 type comparison struct {
-	name, unit         string
+	name, unit string
+	// reference may be absent.
 	subject, reference contender
-	// target is for subject divided by reference: at least this, or at most if
-	// lowerIsBetter.
-	target        float64
+	// target is for subject, divided by reference if there is one.
+	target target
+}
+
+// target is a bound, or zero for none.
+type target struct {
+	bound         float64
 	lowerIsBetter bool
 }
 
-func comparisons(ours lastword, peer centrifugo) []comparison {
+func atLeast(bound float64) target { return target{bound: bound} }
+func atMost(bound float64) target  { return target{bound: bound, lowerIsBetter: true} }
+
+// comparisons takes Centrifugo as released, and a build of it with a write delay.
+func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 	const rate = "events/s"
-	versus := func(name, unit string, w workload, target float64, lowerIsBetter bool) comparison {
-		return comparison{name, unit, contender{"Lastword", ours, w}, contender{"Centrifugo", peer, w}, target, lowerIsBetter}
+	versus := func(name, unit string, w workload, t target) comparison {
+		return comparison{name, unit, contender{"Lastword", ours, w}, contender{"Centrifugo", peer, w}, t}
 	}
-	batched := publishing(100, 1, 60)
-	streamed := versus("streamed, against Centrifugo's batches", rate, batched, 2.5, false)
+	alone := func(name, unit, label string, w workload, t target) comparison {
+		return comparison{name: name, unit: unit, subject: contender{label, ours, w}, target: t}
+	}
+	batched := publishing(100, 1, 100)
+	streamed := versus("streamed, against Centrifugo's batches", rate, batched, atLeast(2.5))
 	streamed.subject.workload = streaming
+	withDelay := versus("the same, with a write delay in Centrifugo", "deliveries/s", fanOut, target{})
+	withDelay.reference.system = delayed
 	embedded := ours
 	embedded.embedded = true
 
 	return []comparison{
-		versus("1,000 sessions, one event a request", rate, publishing(1, 1, 25), 1.2, false),
-		versus("100 sessions a request", rate, batched, 1.5, false),
+		versus("1,000 sessions, one event a request", rate, publishing(1, 1, 60), atLeast(1.2)),
+		versus("100 sessions a request", rate, batched, atLeast(1.5)),
 		streamed,
-		versus("20 events of one session a request", rate, publishing(1, 20, 4), 6, false),
-		versus("one session, 2,000 viewers", "deliveries/s", fanOut, 5, false),
-		versus("p99 at 20,000 events/s", "ms", latency, 0.5, true),
-		versus("memory for each of 8,000 idle sockets", "KB", idleMemory, 0.4, true),
-		versus("2,000 viewers reconnect and catch up", "ms", reconnecting, 1/1.5, true),
-		versus("Redis memory for each token", "bytes", storedBytes, 0.5, true),
+		versus("20 events of one session a request", rate, publishing(1, 20, 10), atLeast(6)),
+		versus("one session, 2,000 viewers", "deliveries/s", fanOut, atLeast(5)),
+		withDelay,
+		versus("p99 at 20,000 events/s", "ms", latency, atMost(0.5)),
+		versus("memory for each of 8,000 idle sockets", "KB", idleMemory, atMost(0.4)),
+		versus("2,000 viewers reconnect and catch up", "ms", reconnecting, atMost(1/1.5)),
+		versus("Redis memory for each token", "bytes", storedBytes, atMost(0.5)),
 
-		{"joining after 50,000 deltas", "ms", contender{"Lastword", ours, joining}, contender{system: centrifugo{}}, 0, true},
-		{"p99 beside stalled viewers", "ms", contender{"200 stalled", ours, besideStalled(200)}, contender{"none", ours, besideStalled(0)}, 1.2, true},
-		{"the stores, 20 events a request", rate, contender{"embedded", embedded, publishing(1, 20, 4)}, contender{"Redis", ours, publishing(1, 20, 4)}, 0.5, false},
-		{"CPU for each event as a session ages", "µs", contender{"after 600,000", ours, costAfter(600_000)}, contender{"new", ours, costAfter(0)}, 1.2, true},
+		alone("joining after 50,000 deltas", "ms", "Lastword", joining, atMost(100)),
+		alone("memory for each of 200 stalled viewers", "KB", "Lastword", stalledMemory, target{}),
+		{"p99 beside stalled viewers", "ms", contender{"200 stalled", ours, besideStalled(200)}, contender{"none", ours, besideStalled(0)}, atMost(1.2)},
+		{"the stores, 20 events a request", rate, contender{"embedded", embedded, publishing(1, 20, 10)}, contender{"Redis", ours, publishing(1, 20, 10)}, atLeast(0.5)},
+		{"CPU for each event as a session ages", "µs", contender{"after 600,000", ours, costAfter(600_000)}, contender{"new", ours, costAfter(0)}, atMost(1.2)},
+		alone("Redis alone, one event a write", rate, "Redis", redisAlone(1, 200), target{}),
+		alone("Redis alone, 20 events a write", rate, "Redis", redisAlone(20, 50), target{}),
 	}
 }
+
+// present is false for no contender, and for a Centrifugo whose binary was not given.
+func (c contender) present() bool { return c.system != nil && c.system != centrifugo{} }

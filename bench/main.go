@@ -20,16 +20,25 @@ import (
 // runLimit ends a run that has lost events, and so would wait for ever.
 const runLimit = 90 * time.Second
 
+type options struct {
+	ours          lastword
+	peer, delayed centrifugo
+	only, chart   string
+	runs          int
+}
+
 func main() {
-	peer := flag.String("centrifugo", "", "the Centrifugo binary; without it only Lastword is measured")
-	binary := flag.String("lastword", "", "the Lastword binary; without it this checkout is built")
-	runs := flag.Int("runs", 5, "runs of each workload on each system")
-	only := flag.String("only", "", "a regular expression for the names of the workloads to run")
-	chart := flag.String("chart", "", "a file for the chart, in SVG")
+	var o options
+	flag.StringVar(&o.peer.binary, "centrifugo", "", "the Centrifugo binary; without it only Lastword is measured")
+	flag.StringVar(&o.delayed.binary, "centrifugo-delayed", "", "a Centrifugo built with a write delay, as in docs/performance.md")
+	flag.StringVar(&o.ours.binary, "lastword", "", "the Lastword binary; without it this checkout is built")
+	flag.IntVar(&o.runs, "runs", 5, "runs of each workload on each system")
+	flag.StringVar(&o.only, "only", "", "a regular expression for the names of the workloads to run")
+	flag.StringVar(&o.chart, "chart", "", "a file for the chart, in SVG")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *binary, *peer, *only, *chart, *runs)
+	err := run(ctx, o)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -37,9 +46,9 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, binary, peer, only, chart string, runs int) error {
-	wanted, err := regexp.Compile(only)
-	if err != nil || runs < 1 {
+func run(ctx context.Context, o options) error {
+	wanted, err := regexp.Compile(o.only)
+	if err != nil || o.runs < 1 {
 		return errors.New("-only takes a regular expression, and -runs a number from 1")
 	}
 	dir, err := os.MkdirTemp("", "lastword-bench")
@@ -47,9 +56,9 @@ func run(ctx context.Context, binary, peer, only, chart string, runs int) error 
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if binary == "" {
-		binary = filepath.Join(dir, "lastword")
-		build := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/lastword-gateway/lastword/cmd/lastword")
+	if o.ours.binary == "" {
+		o.ours.binary = filepath.Join(dir, "lastword")
+		build := exec.CommandContext(ctx, "go", "build", "-o", o.ours.binary, "github.com/lastword-gateway/lastword/cmd/lastword")
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("building lastword: %w\n%s", err, output)
 		}
@@ -61,15 +70,15 @@ func run(ctx context.Context, binary, peer, only, chart string, runs int) error 
 	defer redis.stop()
 
 	var rows []row
-	for _, c := range comparisons(lastword{binary: binary}, centrifugo{binary: peer}) {
+	for _, c := range comparisons(o.ours, o.peer, o.delayed) {
 		if !wanted.MatchString(c.name) {
 			continue
 		}
 		r := row{comparison: c}
 		// Interleaved, so that a slow spell of the machine hits both sides.
-		for i := range runs {
+		for i := range o.runs {
 			for side, contender := range []contender{c.subject, c.reference} {
-				if contender.system == (centrifugo{}) {
+				if !contender.present() {
 					continue
 				}
 				result, err := measure(ctx, redis, dir, contender)
@@ -83,10 +92,10 @@ func run(ctx context.Context, binary, peer, only, chart string, runs int) error 
 		rows = append(rows, r)
 	}
 	printTable(os.Stdout, rows)
-	if chart == "" {
+	if o.chart == "" {
 		return nil
 	}
-	return os.WriteFile(chart, drawChart(rows), 0o644)
+	return os.WriteFile(o.chart, drawChart(rows), 0o644)
 }
 
 // measure runs one workload on a new process and an empty Redis.

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -64,11 +63,10 @@ type producer struct {
 }
 
 func (t *trial) newProducer() *producer {
-	conn, err := new(net.Dialer).DialContext(t.ctx, "tcp", t.server.addr)
+	conn, err := t.dial()
 	if t.check(err); err != nil {
 		return &producer{t: t}
 	}
-	context.AfterFunc(t.ctx, func() { _ = conn.Close() })
 	return &producer{t: t, conn: conn, answers: bufio.NewReader(conn)}
 }
 

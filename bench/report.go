@@ -72,23 +72,30 @@ func (r row) ratio() (ratio float64, ok bool) {
 	return median(r.sides[0].values) / median(r.sides[1].values), true
 }
 
-func (r row) verdict() string {
-	ratio, ok := r.ratio()
-	if !ok {
-		return " | "
+// verdict is the cells for the ratio and the target.
+func (r row) verdict() (ratioCell, targetCell string) {
+	judged, ok := r.ratio()
+	if ok {
+		ratioCell = figure(judged)
+	} else if r.reference.system == nil && r.sides[0].scored() {
+		judged, ok = median(r.sides[0].values), true
 	}
-	bound, met := "≥", ratio >= r.target
-	if r.lowerIsBetter {
-		bound, met = "≤", ratio <= r.target
+	if !ok || r.target.bound == 0 {
+		return ratioCell, ""
 	}
-	return fmt.Sprintf("%.2f | %s %.2g: %s", ratio, bound, r.target, map[bool]string{true: "met", false: "missed"}[met])
+	sign, met := "≥", judged >= r.target.bound
+	if r.target.lowerIsBetter {
+		sign, met = "≤", judged <= r.target.bound
+	}
+	return ratioCell, fmt.Sprintf("%s %s: %s", sign, figure(r.target.bound), map[bool]string{true: "met", false: "missed"}[met])
 }
 
 func printTable(w io.Writer, rows []row) {
 	_, _ = fmt.Fprintln(w, "| workload | median (range), CPU for each event | against | ratio | target |\n| --- | --- | --- | --- | --- |")
 	for _, r := range rows {
-		_, _ = fmt.Fprintf(w, "| %s, in %s | %s | %s | %s |\n",
-			r.name, r.unit, r.sides[0].cell(r.subject.label), r.sides[1].cell(r.reference.label), r.verdict())
+		ratio, target := r.verdict()
+		_, _ = fmt.Fprintf(w, "| %s, in %s | %s | %s | %s | %s |\n",
+			r.name, r.unit, r.sides[0].cell(r.subject.label), r.sides[1].cell(r.reference.label), ratio, target)
 	}
 }
 
@@ -106,7 +113,7 @@ func drawChart(rows []row) []byte {
 	for i, r := range rows {
 		y := 12 + i*rowHeight
 		fmt.Fprintf(&svg, `<text x="12" y="%d">%s</text><text x="12" y="%d" fill="#666">%s, %s is better</text>`+"\n",
-			y+12, html.EscapeString(r.name), y+28, r.unit, map[bool]string{true: "lower", false: "higher"}[r.lowerIsBetter])
+			y+12, html.EscapeString(r.name), y+28, r.unit, map[bool]string{true: "lower", false: "higher"}[r.target.lowerIsBetter])
 		medians := []float64{median(r.sides[0].values), median(r.sides[1].values)}
 		for side, label := range []string{r.subject.label, r.reference.label} {
 			length := medians[side] / slices.Max(medians) * longestBar

@@ -45,6 +45,51 @@ func besideStalled(stalled int) workload {
 	}
 }
 
+// stalledMemory is resident kilobytes for each stalled viewer. Each has a session of its
+// own, so that they share no frame, and is sent three times its budget.
+func stalledMemory(t *trial) result {
+	const stalled, requests, perRequest = 200, 50, 500
+	flood := func(sources []*source) {
+		parallel(2, func(half int) {
+			p := t.newProducer()
+			for _, s := range sources[half*stalled/2:][:stalled/2] {
+				for range requests {
+					p.publish(s.next(perRequest, time.Now()))
+				}
+			}
+		})
+	}
+	// The first flood has no viewers, and shows what publishing alone takes.
+	sources := newSources(2 * stalled)
+	flood(sources[:stalled])
+	before := t.residentKB()
+	t.subscribe(sources[stalled:], 1)
+	flood(sources[stalled:])
+	return result{value: (t.residentKB() - before) / stalled}
+}
+
+// redisAlone is the events a second that Redis takes with no gateway, no script and no
+// subscriber: an XADD and a PUBLISH for so many events, in pipelines of 100 sessions.
+func redisAlone(perWrite, rounds int) workload {
+	return func(t *trial) result {
+		groups := slices.Collect(slices.Chunk(newSources(sessions), 100))
+		return t.timed(sessions*perWrite*rounds, func() {
+			parallel(len(groups), func(i int) {
+				for range rounds {
+					pipe := t.redis.client.Pipeline()
+					for _, it := range nextOf(groups[i], perWrite, time.Now()) {
+						events := appendArray(nil, it.events)
+						pipe.Do(t.ctx, "xadd", it.session, "*", "d", events)
+						pipe.Do(t.ctx, "publish", it.session, events)
+					}
+					_, err := pipe.Exec(t.ctx)
+					t.check(err)
+				}
+			})
+		})
+	}
+}
+
 // costAfter is the microseconds of CPU for each event, a tenth of which start or
 // settle a job, in a session that has had so many such events before.
 func costAfter(earlier int) workload {

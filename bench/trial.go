@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -38,6 +39,18 @@ func (t *trial) check(err error) bool {
 	return t.ctx.Err() == nil
 }
 
+// dial connects to the server until the trial ends.
+func (t *trial) dial() (*net.TCPConn, error) {
+	conn, err := new(net.Dialer).DialContext(t.ctx, "tcp", t.server.addr)
+	if err != nil {
+		return nil, err
+	}
+	tcp, _ := conn.(*net.TCPConn)
+	_ = tcp.SetLinger(0) // Or the ports of earlier runs would pile up, and slow later ones.
+	context.AfterFunc(t.ctx, func() { _ = tcp.Close() })
+	return tcp, nil
+}
+
 // result is one run's figure.
 type result struct {
 	value float64
@@ -51,6 +64,8 @@ type usage [3]float64
 func (t *trial) cpuSeconds() usage {
 	return usage{statOf(t.server.pid()).CPUTime(), statOf(t.redis.pid()).CPUTime(), statOf(os.Getpid()).CPUTime()}
 }
+
+func (t *trial) residentKB() float64 { return float64(statOf(t.server.pid()).ResidentMemory()) / 1000 }
 
 // timed runs work that handles so many events, and returns their rate.
 func (t *trial) timed(events int, work func()) result {

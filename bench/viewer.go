@@ -2,13 +2,11 @@ package main
 
 import (
 	"bytes"
-	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"github.com/coder/websocket"
 )
 
 const dialsAtOnce = 100
@@ -18,8 +16,7 @@ type viewer struct {
 	t      *trial
 	source *source
 	token  string
-	conn   *websocket.Conn
-	frame  bytes.Buffer
+	socket *socket
 	// position is where its first subscription began.
 	position string
 
@@ -32,21 +29,27 @@ type viewer struct {
 
 // watch subscribes so many viewers to each source, which read until the trial ends.
 func (t *trial) watch(sources []*source, each int) []*viewer {
-	viewers := t.subscribe(sources, each)
-	for _, v := range viewers {
+	viewers := t.newViewers(sources, each)
+	inTurns(viewers, func(v *viewer) {
+		v.connect()
 		t.readers.Go(v.follow)
-	}
+	})
 	return viewers
 }
 
 // subscribe is watch for viewers that read nothing more.
-func (t *trial) subscribe(sources []*source, each int) (viewers []*viewer) {
+func (t *trial) subscribe(sources []*source, each int) []*viewer {
+	viewers := t.newViewers(sources, each)
+	inTurns(viewers, (*viewer).connect)
+	return viewers
+}
+
+func (t *trial) newViewers(sources []*source, each int) (viewers []*viewer) {
 	for _, s := range sources {
 		for range each {
 			viewers = append(viewers, &viewer{t: t, source: s, token: mintToken(len(viewers))})
 		}
 	}
-	inTurns(viewers, (*viewer).connect)
 	return viewers
 }
 
@@ -61,54 +64,45 @@ func inTurns(viewers []*viewer, act func(*viewer)) {
 // connect returns once the subscription is confirmed, and so has caught up.
 func (v *viewer) connect() {
 	t := v.t
-	conn, _, err := websocket.Dial(t.ctx, "ws://"+t.server.addr+t.system.socketPath(), nil) //nolint:bodyclose // Dial owns it.
-	if t.check(err); err != nil {
+	var err error
+	if v.socket, err = t.dialSocket(); !t.check(err) {
 		return
 	}
-	v.conn = conn
-	conn.SetReadLimit(-1)
-	context.AfterFunc(t.ctx, func() { _ = conn.CloseNow() })
 	for _, frame := range t.system.hello(v.token, v.source.name, v.position) {
-		t.check(conn.Write(t.ctx, websocket.MessageText, frame))
+		t.check(v.socket.write(textFrame, frame))
 	}
-	for v.read() {
-		if position, found := t.system.position(v.frame.Bytes()); found {
+	err = v.socket.readMessages(func(message []byte) error {
+		err := v.take(message)
+		if position, found := t.system.position(message); found && err == nil {
 			v.position = position
-			return
+			return errEnough
 		}
+		return err
+	})
+	if !errors.Is(err, errEnough) {
+		t.fail(err)
 	}
 }
 
 func (v *viewer) follow() {
-	for more := true; more; {
-		more = v.read()
+	if v.t.check(nil) {
+		v.t.fail(v.socket.readMessages(v.take))
 	}
 }
 
-// read takes one frame. Both systems' frames are searched, not parsed, which costs the
-// same for each.
-func (v *viewer) read() bool {
-	if !v.t.check(nil) {
-		return false
-	}
-	_, message, err := v.conn.Reader(context.Background())
-	if v.frame.Reset(); err == nil {
-		_, err = v.frame.ReadFrom(message)
-	}
+// take checks one message. Both systems' are searched, not parsed, which costs the same
+// for each.
+func (v *viewer) take(message []byte) error {
 	v.frames++
-	for line := range bytes.Lines(v.frame.Bytes()) {
+	for line := range bytes.Lines(message) {
 		if ping := bytes.TrimSpace(line); string(ping) == "{}" { // Centrifugo's, and also its pong.
-			err = v.conn.Write(v.t.ctx, websocket.MessageText, ping)
+			v.t.check(v.socket.write(textFrame, ping))
 		}
 	}
-	seen, timeFrom, rest := v.seen.Load(), v.timeFrom.Load(), v.frame.Bytes()
-	for err == nil {
-		var n int64
-		if n, rest = numberAfter(rest, `"n":`); rest == nil {
-			break
-		}
+	seen, timeFrom := v.seen.Load(), v.timeFrom.Load()
+	for n, rest := numberAfter(message, `"n":`); rest != nil; n, rest = numberAfter(rest, `"n":`) {
 		if seen++; n != seen {
-			err = fmt.Errorf("a viewer got event %d in place of %d", n, seen)
+			return fmt.Errorf("a viewer got event %d in place of %d", n, seen)
 		}
 		if timeFrom > 0 && seen > timeFrom {
 			at, _ := numberAfter(rest, `"at":`)
@@ -116,7 +110,7 @@ func (v *viewer) read() bool {
 		}
 	}
 	v.seen.Store(seen)
-	return v.t.check(err)
+	return nil
 }
 
 func numberAfter(data []byte, key string) (number int64, rest []byte) {

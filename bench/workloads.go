@@ -1,11 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os/exec"
-	"regexp"
 	"slices"
 	"time"
 )
@@ -103,10 +98,10 @@ func latency(t *trial) result {
 // idleMemory is resident kilobytes for each socket, each on its own session.
 func idleMemory(t *trial) result {
 	const sockets = 8000
-	before := statOf(t.server.pid()).ResidentMemory()
+	before := t.residentKB()
 	t.watch(newSources(sockets), 1)
-	time.Sleep(2 * time.Second)
-	return result{value: float64(statOf(t.server.pid()).ResidentMemory()-before) / 1000 / sockets}
+	time.Sleep(5 * time.Second)
+	return result{value: (t.residentKB() - before) / sockets}
 }
 
 // reconnecting is the milliseconds until all viewers are back, with what they missed.
@@ -117,7 +112,7 @@ func reconnecting(t *trial) result {
 	if !t.check(nil) {
 		return result{}
 	}
-	inTurns(viewers, func(v *viewer) { _ = v.conn.CloseNow() })
+	inTurns(viewers, func(v *viewer) { _ = v.socket.conn.Close() })
 	for range missed {
 		p.publish(s[0].next(1, time.Now()))
 	}
@@ -127,30 +122,4 @@ func reconnecting(t *trial) result {
 		t.awaitAll(viewers)
 	})
 	return result{value: audience * missed / rate.value * 1000, cpu: rate.cpu}
-}
-
-var wordPiece = regexp.MustCompile(`\s*\S{1,5}`)
-
-// storedBytes is Redis's memory for each token of real text, published singly, in
-// answers of as many tokens as Centrifugo's history holds.
-func storedBytes(t *trial) result {
-	const answers, tokens = 20, 1000
-	text, err := exec.CommandContext(t.ctx, "go", "doc", "-all", "net/http").Output()
-	pieces := wordPiece.FindAllString(string(text), answers*tokens)
-	if t.check(err) && len(pieces) < answers*tokens {
-		t.fail(errors.New("the documentation of net/http is too short"))
-	}
-	if !t.check(nil) {
-		return result{}
-	}
-	t.newProducer().publish(newSources(answers + 1)[answers].next(1, time.Now()))
-	before, sources := t.redis.storedBytes(t.ctx), newSources(answers)
-	parallel(answers, func(i int) {
-		p := t.newProducer()
-		for _, piece := range pieces[i*tokens:][:tokens] {
-			quoted, _ := json.Marshal(piece)
-			p.publish(item{sources[i].name, [][]byte{fmt.Appendf(nil, `{"type":"assistant.delta","id":"msg_01J8ZK3V","text":%s}`, quoted)}})
-		}
-	})
-	return result{value: (t.redis.storedBytes(t.ctx) - before) / (answers * tokens)}
 }

@@ -82,23 +82,27 @@ func (f *feed) serveRounds() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for len(f.arrived) > 0 {
-		f.fanOut(f.arrived)
+		served := f.fanOut(f.arrived)
 		f.arrived = nil
-		rest := min(maxRest, time.Duration(len(f.subscriptions))*restPerViewer)
 		f.mu.Unlock()
-		time.Sleep(rest)
+		// Stalled viewers take no writes, so they must not slow the others.
+		if served > smallAudience {
+			time.Sleep(min(maxRest, time.Duration(served)*restPerViewer))
+		}
 		f.mu.Lock()
 	}
 	f.inRounds = false
 }
 
-func (f *feed) fanOut(batches []eventlog.Batch) {
+// fanOut returns how many subscriptions were live.
+func (f *feed) fanOut(batches []eventlog.Batch) (served int) {
 	round := round{feed: f, batches: batches}
 	size := -1
 	for _, s := range f.subscriptions {
 		switch s.phase {
 		case live:
 			round.deliver(s)
+			served++
 		case reading:
 			if size < 0 {
 				size = round.size()
@@ -108,6 +112,7 @@ func (f *feed) fanOut(batches []eventlog.Batch) {
 		}
 	}
 	f.hub.Observer.Delivered(f.hub.store.Now().Sub(batches[0].At))
+	return served
 }
 
 // Doubt implements store.Listener.
