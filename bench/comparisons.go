@@ -36,7 +36,7 @@ func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 	alone := func(name, unit, label string, w workload, t target) comparison {
 		return comparison{name: name, unit: unit, subject: contender{label, ours, w}, target: t}
 	}
-	batched := publishing(100, 1, 100)
+	batched := publishing(100, 1, 150)
 	streamed := versus("streamed, against Centrifugo's batches", rate, batched, atLeast(2.5))
 	streamed.subject.workload = streaming
 	withDelay := versus("the same, with a write delay in Centrifugo", "deliveries/s", fanOut, target{})
