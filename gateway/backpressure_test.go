@@ -42,6 +42,38 @@ func TestStalledViewerCostsItsBudgetAndLosesNothing(t *testing.T) {
 	}
 }
 
+// A large audience is served in rounds, with rests between them. The clock is fake, so it
+// moves only if a delivery waits for a rest.
+func TestOnlyViewersThatReadSlowTheRounds(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		var crowd []*gt.Viewer
+		for range 20 {
+			crowd = append(crowd, n.Watch("s"))
+		}
+		waitOfTwoEvents := func() time.Duration {
+			v, started := n.Watch("s"), time.Now()
+			defer v.Close()
+			for range 2 {
+				n.Publish("s", ping)
+				v.Expect(`{"type":"events"}`)
+			}
+			return time.Since(started)
+		}
+		if waitOfTwoEvents() == 0 {
+			t.Error("20 viewers were served without a rest")
+		}
+
+		for _, v := range crowd {
+			v.Stall()
+		}
+		flood(n, "s", 40)
+		time.Sleep(time.Second)
+		if wait := waitOfTwoEvents(); wait != 0 {
+			t.Errorf("20 stalled viewers delayed another by %v", wait)
+		}
+	}, smallBudget)
+}
+
 func TestCatchingUpAcrossAGapEndsWithSynced(t *testing.T) {
 	gt.EachStore(t, func(_ *testing.T, n *gt.Node) {
 		v := n.Watch("s")
