@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// These workloads have no counterpart in Centrifugo.
+// These workloads do not run on Centrifugo.
 
 // joining is the milliseconds to connect and read a session of 50,000 one-character deltas.
 func joining(t *trial) result {
@@ -66,6 +66,13 @@ func stalledMemory(t *trial) result {
 	t.subscribe(sources[stalled:], 1)
 	flood(sources[stalled:])
 	return result{value: (t.residentKB() - before) / stalled}
+}
+
+// idleCPU is the microseconds that a socket on a quiet session of its own costs each second.
+func idleCPU(t *trial) result {
+	t.watch(newSources(idleSockets), 1)
+	cpu := t.timed(idleSockets*int(idleTime.Seconds()), func() { time.Sleep(idleTime) }).cpu
+	return result{value: cpu[0] + cpu[1], cpu: cpu}
 }
 
 // redisAlone is the events a second that Redis takes with no gateway, no script and no

@@ -8,6 +8,10 @@ import (
 const (
 	sessions  = 1000
 	producers = 50
+
+	idleSockets = 8000
+	// idleTime covers a heartbeat of either system, and whole periods of Lastword's timers.
+	idleTime = 30 * time.Second
 )
 
 // publishing measures events a second, from the first request until each session's
@@ -97,11 +101,10 @@ func latency(t *trial) result {
 
 // idleMemory is resident kilobytes for each socket, each on its own session.
 func idleMemory(t *trial) result {
-	const sockets = 8000
 	before := t.residentKB()
-	t.watch(newSources(sockets), 1)
-	time.Sleep(5 * time.Second)
-	return result{value: (t.residentKB() - before) / sockets}
+	t.watch(newSources(idleSockets), 1)
+	time.Sleep(idleTime)
+	return result{value: (t.residentKB() - before) / idleSockets}
 }
 
 // reconnecting is the milliseconds until all viewers are back, with what they missed.

@@ -40,7 +40,8 @@ func (r *Reader) Next() (text []byte, err error) {
 		whole = n
 	}
 	if whole > 0 || ended {
-		text, r.unfinished = append(r.unfinished, r.buffer[:whole]...), nil
+		text, r.unfinished = r.unfinished, nil
+		text = append(text, r.buffer[:whole]...)
 	}
 	if r.unfinished = append(r.unfinished, r.buffer[whole:n]...); len(r.unfinished) > r.maxBytes {
 		return text, ErrTooLong
