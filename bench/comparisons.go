@@ -18,7 +18,7 @@ type comparison struct {
 	target target
 }
 
-// target is a bound, or zero for none.
+// target is a bound, which is zero for none.
 type target struct {
 	bound         float64
 	lowerIsBetter bool
@@ -51,7 +51,8 @@ func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 		versus("20 events of one session a request", rate, publishing(1, 20, 10), atLeast(6)),
 		versus("one session, 2,000 viewers", "deliveries/s", fanOut, atLeast(5)),
 		withDelay,
-		versus("p99 at 20,000 events/s", "ms", latency, atMost(0.5)),
+		versus("p99 at 20,000 events/s", "ms", latency(20_000), atMost(0.5)),
+		versus("p99 at 5,000 events/s", "ms", latency(5000), target{lowerIsBetter: true}),
 		versus("memory for each of 8,000 idle sockets", "KB", idleMemory, atMost(0.4)),
 		versus("2,000 viewers reconnect and catch up", "ms", reconnecting, atMost(1/1.5)),
 		versus("Redis memory for each token", "bytes", storedBytes, atMost(0.5)),

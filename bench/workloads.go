@@ -84,19 +84,22 @@ func paced(p *producer, sources []*source, start time.Time, interval time.Durati
 	}
 }
 
-// latency is the p99 at 20,000 events a second, in requests of 100 sessions.
-func latency(t *trial) result {
-	const interval, rounds = 50 * time.Millisecond, 40
-	sources := newSources(sessions)
-	viewers, groups := t.watch(sources, 1), slices.Collect(slices.Chunk(sources, 100))
-	publish := func(rounds int) {
-		start, stagger := time.Now().Add(interval), interval/time.Duration(len(groups))
-		parallel(len(groups), func(i int) {
-			paced(t.newProducer(), groups[i], start.Add(time.Duration(i)*stagger), interval, rounds)
-		})
+// latency is the p99 at so many events a second, in requests of 100 sessions.
+func latency(perSecond int) workload {
+	const lasts = 2 * time.Second
+	interval := sessions * time.Second / time.Duration(perSecond)
+	return func(t *trial) result {
+		sources := newSources(sessions)
+		viewers, groups := t.watch(sources, 1), slices.Collect(slices.Chunk(sources, 100))
+		publish := func(rounds int) {
+			start, stagger := time.Now().Add(interval), interval/time.Duration(len(groups))
+			parallel(len(groups), func(i int) {
+				paced(t.newProducer(), groups[i], start.Add(time.Duration(i)*stagger), interval, rounds)
+			})
+		}
+		publish(5)
+		return result{value: t.p99(viewers, func() { publish(int(lasts / interval)) })}
 	}
-	publish(5)
-	return result{value: t.p99(viewers, func() { publish(rounds) })}
 }
 
 // idleMemory is resident kilobytes for each socket, each on its own session.
