@@ -15,11 +15,8 @@ var snippet = manual.Snippet
 // claim matches a call of snippet, here or in web/e2e.
 var claim = regexp.MustCompile(`\bsnippet\((?:t, )?"([^"]+)", "([^"]+)"\)`)
 
-// exempt are the pages whose blocks no test takes.
-var exempt = []string{
-	"docs/architecture.md", // Its block is a diagram.
-	"docs/performance.md",  // Its commands are long benchmarks, which bench/ runs in short form.
-}
+// diagramPage has the only block that no test takes.
+const diagramPage = "docs/architecture.md"
 
 func TestDocsEverySnippetIsClaimed(t *testing.T) {
 	t.Parallel()
@@ -32,7 +29,7 @@ func TestDocsEverySnippetIsClaimed(t *testing.T) {
 	}
 	for _, page := range manual.Files(t, ".md") {
 		for _, block := range manual.Read(t, page).Blocks {
-			if !claimed[[2]string{page, block}] && !slices.Contains(exempt, page) {
+			if !claimed[[2]string{page, block}] && page != diagramPage {
 				t.Errorf("no test takes this block of %s; see CONTRIBUTING.md:\n%s", page, block)
 			}
 		}

@@ -24,6 +24,8 @@ func TestDocsThatCannotBeRun(t *testing.T) {
 		{"the suite runs its short form", snippet(t, "docs/faults.md", "faultrun"), namesTests},
 		{"the suite runs its short form", snippet(t, "docs/deploy.md", "go test"), namesTests},
 		{"it is a long benchmark", snippet(t, "docs/faults.md", "-bench"), namesTests},
+		{"it is a long benchmark", snippet(t, "docs/performance.md", "-cpuprofile"), namesTests},
+		{"it fetches Centrifugo, which CI must not need", snippet(t, "docs/performance.md", "go install"), buildsThePeers},
 		{"it needs a container engine", snippet(t, "docs/deploy.md", "docker build"), fitsTheDockerfile},
 		{"it needs a container engine", snippet(t, "docs/deploy.md", "docker compose"), satisfiesCompose},
 		{"it compiles for six platforms", snippet(t, "docs/deploy.md", "goreleaser"), satisfiesGoreleaser},
@@ -71,6 +73,20 @@ func expectFunctions(t *testing.T, source, pattern string) {
 			t.Errorf("no test matches %q", wanted)
 		}
 	}
+}
+
+// buildsThePeers checks that the commands make the files that the benchmark is then given.
+func buildsThePeers(r *reader, commands string) {
+	r.folder = r.t.TempDir()
+	r.write("gomod/github.com/centrifugal/centrifugo/v6@v6.9.1/internal/client/handler.go", "finalReply := centrifuge.ConnectReply{\n")
+	r.standIn("go", `case $1 in
+		env) echo "$PWD/gomod" ;;
+		install) mkdir -p "$GOBIN" && echo released >"$GOBIN/centrifugo" ;;
+		build) cd "$3" && cp internal/client/handler.go "$5" ;;
+	esac`)
+	r.run(commands)
+	given := r.run(`go() { cat "$4" "$6"; }; ` + snippet(r.t, "docs/performance.md", "./bench"))
+	expectMentions(r.t, given, "released\nfinalReply := centrifuge.ConnectReply{WriteDelay")
 }
 
 // fitsTheDockerfile checks the port, the volume and the key. scripts/test-image runs the image.
