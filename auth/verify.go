@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/lastword-gateway/lastword/internal/lines"
 	"github.com/lastword-gateway/lastword/internal/problem"
 )
 
@@ -125,8 +125,7 @@ func readPublicKeys(path string) ([]jwt.VerificationKey, error) {
 		return nil, err
 	}
 	var keys []jwt.VerificationKey
-	rest := []byte(strings.TrimPrefix(string(text), "\uFEFF"))
-	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(lines.WithoutMark(text)); block != nil; block, rest = pem.Decode(rest) {
 		key, err := parsePublicKey(block)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)

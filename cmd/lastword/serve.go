@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
+	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -50,7 +50,7 @@ With none, it keeps sessions and a generated API key in your data folder.`,
 		for _, warning := range warnings {
 			loaded.Logger.Warn(warning)
 		}
-		if !slices.ContainsFunc(p.environ, func(entry string) bool { return strings.HasPrefix(entry, "GOGC=") }) {
+		if _, chosen := os.LookupEnv("GOGC"); !chosen {
 			headroom.Keep()
 		}
 		return p.serve(cmd.Context(), loaded, *demoWanted)

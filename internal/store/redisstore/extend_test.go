@@ -64,15 +64,7 @@ func TestAResentExtensionIsStoredOnce(t *testing.T) {
 }
 
 func TestAnExtensionYieldsToAWriterThatInsists(t *testing.T) {
-	server := redistest.Start(t)
-	busy, starved := open(t, server, "p"), open(t, server, "p")
-	version := commit(t, busy, appending("", "a"))
-	starved.clockAhead.Store(int64(time.Minute))
-	stale := appending("", "x")
-	stale.Insist = true
-	if _, err := starved.Commit(t.Context(), &stale); !errors.Is(err, store.ErrConflict) {
-		t.Fatal(err)
-	}
+	busy, _, version := contested(t)
 	if outcome := startDeltas(t, busy, version, "b"); !errors.Is(outcome.Err, store.ErrConflict) {
 		t.Fatalf("the busy writer did not yield: %+v", outcome)
 	}

@@ -123,9 +123,7 @@ func (s *Store) warnOfDataLoss(ctx context.Context) {
 // checkEviction returns Redis's policy, or "" if it will not say, and chooses the way
 // for commits by it.
 func (s *Store) checkEviction(ctx context.Context) (policy string) {
-	info := redis.NewInfoCmd(ctx, "info", "memory")
-	_ = s.client.Process(ctx, info)
-	policy = info.Item("Memory", "maxmemory_policy")
+	policy = s.client.InfoMap(ctx, "memory").Item("Memory", "maxmemory_policy")
 	_, clustered := s.client.(*redis.ClusterClient)
 	s.mayExtend.Store(policy == noEviction && !clustered)
 	return policy

@@ -79,17 +79,25 @@ func TestResentCommitIsRecognisedEvenAfterAnother(t *testing.T) {
 	}
 }
 
-func TestBusyWriterYieldsToOneThatInsists(t *testing.T) {
+// contested returns a session's version after one writer has lost to another, and insisted.
+func contested(t *testing.T) (busy, starved *Store, version store.Version) {
+	t.Helper()
 	server := redistest.Start(t)
-	busy, starved := open(t, server, "p"), open(t, server, "p")
-	version := commit(t, busy, appending("", "a"))
+	busy, starved = open(t, server, "p"), open(t, server, "p")
+	version = commit(t, busy, appending("", "a"))
 	// Far ahead, so that the claim cannot run out on a slow machine.
 	starved.clockAhead.Store(int64(time.Minute))
-	stale, next := appending("", "x"), appending(version, "y")
+	stale := appending("", "x")
 	stale.Insist = true
 	if _, err := starved.Commit(t.Context(), &stale); !errors.Is(err, store.ErrConflict) {
 		t.Fatal(err)
 	}
+	return busy, starved, version
+}
+
+func TestBusyWriterYieldsToOneThatInsists(t *testing.T) {
+	busy, starved, version := contested(t)
+	next := appending(version, "y")
 	if _, err := busy.Commit(t.Context(), &next); !errors.Is(err, store.ErrConflict) {
 		t.Fatalf("the busy writer did not yield: %v", err)
 	}
