@@ -191,8 +191,8 @@ func (c *Commit) ExpiresAt(now time.Time, ttl time.Duration) time.Time {
 // commit even when it is full, and clears that data from its files and replicas.
 func (c *Commit) Erases() bool { return c.Erase || c.Redacts }
 
-// Notification is a message to whoever watches a topic. A session's topic is its id;
-// other topics start with a slash.
+// Notification is a message to whoever watches a topic. A session's topic is its id, and only
+// its own commits notify that. Other topics start with a slash.
 type Notification struct {
 	Topic   string
 	Payload []byte
@@ -234,6 +234,9 @@ type Deadlines interface {
 	// exist; others use Commit.Fired.
 	RemoveDeadlines(ctx context.Context, deadlines []Deadline) error
 }
+
+// FormatValue names the shared value that has the store's format number.
+const FormatValue = "format"
 
 // ValuesTopic gets the name of each shared value that changes.
 const ValuesTopic = "/values"

@@ -14,7 +14,7 @@ import (
 // The shared values that are not rotations.
 const (
 	// FormatValue has the format of the oldest build that may use the store.
-	FormatValue = "format"
+	FormatValue = store.FormatValue
 	// WebhookSecretValue signs the calls to backends, unless the settings have a secret for that.
 	WebhookSecretValue = "webhook-secret"
 )

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -19,11 +20,16 @@ import (
 // that is on its session's server. So a shard that is down takes only its own deadlines with it. It
 // is added before the commit and removed after it, on that same server. A replica gets writes in
 // order, so after a failover an index may hold stale entries, but lacks none.
+//
+// So only about one index of each shard is in use, and a poll reads only those (indexPolling).
 
 const (
 	clusterIndexes = 32
 	// indexMark joins a deadline's tag to the number of its index, unless that is 0.
 	indexMark = "@"
+	// pollAllAfter is the longest that an index goes unread. One that seems out of use can only be
+	// written by a node with another map of the Cluster, and that node does poll it.
+	pollAllAfter = 2 * time.Second
 )
 
 // deadlineIndex names an index. Number 0 is the only one outside a Cluster, and for earlier releases.
@@ -129,18 +135,51 @@ func (s *Store) RemoveDeadlines(ctx context.Context, deadlines []store.Deadline)
 	return nil
 }
 
+// indexPolling chooses the indexes that a poll reads: each shard's first, which gets its new
+// deadlines, and any other until it has been found empty.
+type indexPolling struct {
+	mu sync.Mutex
+	// idle has the indexes that were found empty while they were not their shard's first.
+	idle  map[string]bool
+	since time.Time
+}
+
+func (p *indexPolling) isIdle(key string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.idle[key]
+}
+
+func (p *indexPolling) setIdle(key string, idle bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle[key] = idle
+}
+
+// begin starts a poll, and now and then makes it read every index.
+func (p *indexPolling) begin() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.since) >= pollAllAfter {
+		p.idle, p.since = map[string]bool{}, time.Now()
+	}
+}
+
 // Earliest implements store.Deadlines.
 func (s *Store) Earliest(ctx context.Context, limit int) ([]store.Deadline, error) {
 	var shards []shard
 	var unrouted error
 	indexes := map[*redis.Client][]string{}
+	s.polling.begin()
 	for _, key := range s.deadlineIndexes() {
-		server, err := s.serverOf(ctx, key)
-		if err != nil {
+		switch server, err := s.serverOf(ctx, key); {
+		case err != nil:
 			unrouted = err
 			s.cluster.ReloadState(ctx)
-		} else if indexes[server] = append(indexes[server], key); len(indexes[server]) == 1 {
-			shards = append(shards, shard{server, key})
+		case indexes[server] == nil:
+			shards, indexes[server] = append(shards, shard{server, key}), []string{key}
+		case !s.polling.isIdle(key):
+			indexes[server] = append(indexes[server], key)
 		}
 	}
 	found, err := askAll(ctx, s, shards, func(ctx context.Context, one shard) ([]store.Deadline, error) {
@@ -151,6 +190,7 @@ func (s *Store) Earliest(ctx context.Context, limit int) ([]store.Deadline, erro
 	return deadlines[:min(limit, len(deadlines))], cmp.Or(err, unrouted)
 }
 
+// readIndexes takes a shard's first index first.
 func (s *Store) readIndexes(ctx context.Context, server *redis.Client, keys []string, limit int) (deadlines []store.Deadline, err error) {
 	pipe, reads := server.Pipeline(), make([]*redis.ZSliceCmd, len(keys))
 	for i, key := range keys {
@@ -166,6 +206,7 @@ func (s *Store) readIndexes(ctx context.Context, server *redis.Client, keys []st
 		if read.Err() != nil {
 			return nil, read.Err()
 		}
+		s.polling.setIdle(keys[i], i > 0 && len(read.Val()) == 0)
 		for _, z := range read.Val() {
 			tag, session, _ := strings.Cut(memberOf(z), " ")
 			deadlines = append(deadlines, store.Deadline{Session: session, Due: time.UnixMilli(int64(z.Score)), Tag: tag})

@@ -12,6 +12,35 @@ import (
 	"github.com/lastword-gateway/lastword/internal/testkit/redistest"
 )
 
+func TestAPollReadsOneIndexOfEachShardAndAtTimesAll(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	s := openURL(t, cluster.URL, "p")
+	poll := func(sinceAll time.Duration) (found, reads int) {
+		t.Helper()
+		before := calls(t, "zrange", cluster.Servers...)
+		s.polling.since = time.Now().Add(-sinceAll)
+		deadlines, err := s.Earliest(t.Context(), 10)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(deadlines), calls(t, "zrange", cluster.Servers...) - before
+	}
+	const lately = -time.Hour // However slow the machine is.
+	poll(pollAllAfter)
+	if _, reads := poll(lately); reads != len(cluster.Servers) {
+		t.Errorf("an idle poll made %d reads", reads)
+	}
+	// A node with another map of the Cluster adds this.
+	s.client.ZAdd(t.Context(), s.keys.deadlineIndex(clusterIndexes), redis.Z{Member: "tag@32 s"})
+	if found, _ := poll(pollAllAfter); found != 1 {
+		t.Errorf("a poll of all found %d", found)
+	}
+	if found, reads := poll(lately); found != 1 || reads != len(cluster.Servers)+1 {
+		t.Errorf("the next found %d in %d reads", found, reads)
+	}
+}
+
 func TestAClustersDeadlinesOutliveSlotMovesAndOtherShards(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")

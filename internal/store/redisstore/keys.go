@@ -1,6 +1,9 @@
 package redisstore
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 // keyspace names everything in Redis. A session's keys share one hash tag.
 type keyspace struct {
@@ -59,3 +62,8 @@ func (k keyspace) slotNames(slot int) string { return k.prefix + ":{" + slotTags
 func (k keyspace) scratch(tag string) string { return k.prefix + ":{" + tag + "}:scratch" }
 
 func (k keyspace) channel(topic string) string { return k.channelStem + topic }
+func (k keyspace) topic(channel string) string { return strings.TrimPrefix(channel, k.channelStem) }
+
+// shardChannel is a topic's channel for sharded pub/sub. A session's is in the slot of its keys.
+func (k keyspace) shardChannel(topic string) string { return k.channelStem + "{" + topic + "}" }
+func (k keyspace) shardTopic(channel string) string { return strings.Trim(k.topic(channel), "{}") }

@@ -2,9 +2,9 @@ package redisstore
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
+	cryptorand "crypto/rand"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -12,204 +12,279 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/lastword-gateway/lastword/internal/store"
 )
 
+// A Cluster passes a classic PUBLISH on to all of its servers. So there a session's notifications
+// are sent by SPUBLISH, which stays in the session's shard, and a node has a link to each shard.
+// Topics that start with a slash are for all nodes, and use the classic link, as all topics do
+// outside a Cluster.
+//
+// Nodes of format 1 know only classic pub/sub. While the store's format admits them, a commit
+// publishes both ways, and sessions are watched through the classic link. Every new node always
+// uses SPUBLISH, so each can move its sessions to the shards' links as it learns of a new format.
+
 const (
-	probeInterval = time.Second
-	// The connection is replaced after a whole period of this length with no message, not
-	// even a probe.
-	linkSilence = 3 * time.Second
-	relinkWait  = 250 * time.Millisecond
+	// routeInterval is how often a node compares its links with its map of the Cluster.
+	routeInterval = 2 * time.Second
+	// classicFormat is the stored format whose nodes do not use sharded pub/sub.
+	classicFormat = "1"
 )
 
-// notifier keeps one pub/sub link to Redis subscribed to the watched topics. It
-// runs its own receive loop because PubSub.Channel drops messages and hides
-// reconnects. Every confirmation of a subscription is a Resync for its listener.
+// notifier implements store.Notifier, by giving each watched topic to the link that hears it.
 type notifier struct {
-	pubsub    redis.UniversalClient
-	publish   func(ctx context.Context, channel string)
-	channel   func(topic string) string
-	log       *slog.Logger
-	listeners store.Listeners
-	// probeTopic is private to this node, which publishes probes to it. Receiving them proves
-	// that notifications arrive. A PING would not, since a primary that has been replaced
-	// still answers it.
-	probeTopic string
+	classic *link
+	// besideOldNodes is true while a Cluster has classicFormat.
+	besideOldNodes atomic.Bool
+	// reroute and recheckFormat ask for the next round of those two jobs early.
+	reroute, recheckFormat signal
 
-	linked      atomic.Bool
-	firstLinked chan struct{}
-	closeFirst  func()
-
-	mu      sync.Mutex
-	changed map[string]struct{}
-	wake    chan struct{}
+	routing sync.Mutex
+	watches map[string]*watch
+	shardOf [slotCount]*shardLink
+	links   map[*redis.Client]*shardLink
 }
 
-func newNotifier(client redis.UniversalClient, publish func(context.Context, string), keys keyspace, logger *slog.Logger) *notifier {
-	n := &notifier{
-		pubsub: client, publish: publish, channel: keys.channel, log: logger, probeTopic: "/link/" + rand.Text(),
-		firstLinked: make(chan struct{}), changed: map[string]struct{}{}, wake: make(chan struct{}, 1),
+type watch struct {
+	listener store.Listener
+	slot     int
+	// link is nil while the topic's shard has never been known.
+	link  *link
+	leave func()
+}
+
+type shardLink struct {
+	*link
+	stop, stopProbes func()
+}
+
+func newProbeTopic() string { return "/link/" + cryptorand.Text() }
+
+func (s *Store) newNotifier() *notifier {
+	classic := newLink(dialect{
+		connect: s.connectToAnyShard, subscribe: (*redis.PubSub).Subscribe, unsubscribe: (*redis.PubSub).Unsubscribe,
+		perCommand: idsPerPage, channel: s.keys.channel, topic: s.keys.topic, probe: s.publishProbe, doubt: func() {},
+	}, s.logger)
+	classic.probeOn(newProbeTopic())
+	return &notifier{classic: classic, reroute: newSignal(), recheckFormat: newSignal(), watches: map[string]*watch{}, links: map[*redis.Client]*shardLink{}}
+}
+
+// connectToAnyShard chooses among the shards that answer, so that the nodes spread over them.
+func (s *Store) connectToAnyShard(ctx context.Context) *redis.PubSub {
+	bounded, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	servers, _ := askEachShard(bounded, s, func(ctx context.Context, one shard) (*redis.Client, error) {
+		return one.server, one.server.Ping(ctx).Err()
+	})
+	if len(servers) == 0 {
+		return s.client.Subscribe(ctx) // Its failure has the cause.
 	}
-	n.closeFirst = sync.OnceFunc(func() { close(n.firstLinked) })
-	return n
+	return servers[rand.IntN(len(servers))].Subscribe(ctx)
+}
+
+// startShardLink returns a running link, which has no probes yet.
+func (s *Store) startShardLink(server *redis.Client) *shardLink {
+	doubt := func() {
+		s.cluster.ReloadState(s.running)
+		s.reroute.raise()
+	}
+	l := newLink(dialect{
+		connect:   func(ctx context.Context) *redis.PubSub { return server.SSubscribe(ctx) },
+		subscribe: (*redis.PubSub).SSubscribe, unsubscribe: (*redis.PubSub).SUnsubscribe,
+		perCommand: 1, // A command's channels must share a slot.
+		channel:    s.keys.shardChannel, topic: s.keys.shardTopic, doubt: doubt,
+		probe: func(ctx context.Context, channel string) {
+			if server.SPublish(ctx, channel, "").Err() != nil {
+				doubt()
+			}
+		},
+	}, s.logger.With(slog.String("shard", server.Options().Addr)))
+	ctx, stop := context.WithCancel(s.running)
+	s.workers.Go(func() { l.run(ctx) })
+	return &shardLink{link: l, stop: stop, stopProbes: func() {}}
+}
+
+// startNotifier returns once notifications arrive, or with false if ctx ends first.
+func (s *Store) startNotifier(ctx context.Context) (linked bool) {
+	s.workers.Go(func() { s.classic.run(s.running) })
+	if s.cluster != nil {
+		s.checkFormat()
+		s.route()
+		s.workers.Go(func() { s.repeat(upkeepInterval, s.recheckFormat, 0, s.checkFormat) })
+		// The map of the Cluster is reloaded in the background, so a link's doubt needs a moment.
+		s.workers.Go(func() { s.repeat(routeInterval, s.reroute, slotMoveWait, s.route) })
+	}
+	for !s.isLinked() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(time.Millisecond):
+		}
+	}
+	return true
+}
+
+// repeat runs work at every interval, and a delay after each signal, until the store is closed.
+func (s *Store) repeat(interval time.Duration, early signal, delay time.Duration, work func()) {
+	for {
+		select {
+		case <-s.running.Done():
+			return
+		case <-time.After(interval):
+		case <-early:
+			time.Sleep(delay)
+		}
+		work()
+	}
+}
+
+// isLinked is true if the classic link is up, and in a Cluster that of any shard.
+func (n *notifier) isLinked() bool {
+	n.routing.Lock()
+	defer n.routing.Unlock()
+	for _, shard := range n.links {
+		if shard.up.Load() {
+			return n.classic.up.Load()
+		}
+	}
+	return len(n.links) == 0 && n.classic.up.Load()
 }
 
 // Watch implements store.Notifier.
-func (n *notifier) Watch(topic string, listener store.Listener) (stop func()) {
-	forget := n.listeners.Watch(topic, listener)
-	n.markChanged(topic)
+func (s *Store) Watch(topic string, listener store.Listener) (stop func()) {
+	switch {
+	case s.cluster != nil && topic == store.ValuesTopic:
+		return s.classic.watch(topic, formatListener{listener, s.recheckFormat})
+	case s.cluster == nil || strings.HasPrefix(topic, "/"):
+		return s.classic.watch(topic, listener)
+	}
+	w := &watch{listener: listener, slot: slotOf(topic), leave: func() {}}
+	s.routing.Lock()
+	defer s.routing.Unlock()
+	if replaced := s.watches[topic]; replaced != nil {
+		replaced.leave()
+	}
+	s.watches[topic] = w
+	s.place(topic, w)
 	return func() {
-		forget()
-		n.markChanged(topic)
-	}
-}
-
-func (n *notifier) markChanged(topics ...string) {
-	n.mu.Lock()
-	for _, topic := range topics {
-		n.changed[topic] = struct{}{}
-	}
-	n.mu.Unlock()
-	select {
-	case n.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (n *notifier) takeChanged() map[string]struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	changed := n.changed
-	n.changed = map[string]struct{}{}
-	return changed
-}
-
-func (n *notifier) run(ctx context.Context) {
-	for {
-		err := n.link(ctx)
-		if n.linked.Swap(false) && ctx.Err() == nil {
-			n.log.Warn("the notification link to Redis broke; reconnecting", "cause", err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(relinkWait):
+		s.routing.Lock()
+		defer s.routing.Unlock()
+		if s.watches[topic] == w {
+			delete(s.watches, topic)
+			w.leave()
 		}
 	}
 }
 
-// link serves one connection until it fails.
-func (n *notifier) link(ctx context.Context) error {
-	link := n.pubsub.Subscribe(ctx)
-	var heard atomic.Bool
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return n.receive(ctx, link, &heard) })
-	group.Go(func() error { return n.maintain(ctx, link) })
-	group.Go(func() error {
-		defer func() { _ = link.Close() }() // Ends a blocked receive.
-		for {
-			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-time.After(linkSilence):
-				if !heard.Swap(false) {
-					return errors.New("no probe came through in time")
-				}
-			}
-		}
-	})
-	return group.Wait()
-}
-
-func (n *notifier) receive(ctx context.Context, link *redis.PubSub, heard *atomic.Bool) error {
-	stem := n.channel("")
-	for {
-		received, err := link.Receive(ctx)
-		if err != nil {
-			return err
-		}
-		heard.Store(true)
-		switch message := received.(type) {
-		case *redis.Message:
-			n.deliver(strings.TrimPrefix(message.Channel, stem), message.Payload)
-		case *redis.Subscription:
-			if message.Kind == "subscribe" {
-				n.confirm(ctx, strings.TrimPrefix(message.Channel, stem))
-			}
-		}
+// place moves a session's watch to the link that hears it. It needs routing.
+func (n *notifier) place(topic string, w *watch) {
+	to := w.link
+	if n.besideOldNodes.Load() {
+		to = n.classic
+	} else if shard := n.shardOf[w.slot]; shard != nil {
+		to = shard.link
+	}
+	if to != w.link {
+		w.leave()
+		w.link, w.leave = to, to.watch(topic, w.listener)
 	}
 }
 
-func (n *notifier) deliver(topic, payload string) {
-	if topic == n.probeTopic {
-		n.linked.Store(true)
-		n.closeFirst()
-	} else if listener := n.listeners.Of(topic); listener != nil {
-		listener.Notify([]byte(payload))
+// placeAll needs routing.
+func (n *notifier) placeAll() {
+	for topic, w := range n.watches {
+		n.place(topic, w)
 	}
 }
 
-func (n *notifier) confirm(ctx context.Context, topic string) {
-	if topic == n.probeTopic {
-		n.probe(ctx)
-	} else if listener := n.listeners.Of(topic); listener != nil {
-		listener.Resync()
+// route gives each primary of a Cluster a link, and each link the sessions of its slots. The slots
+// of a shard that has failed stay with its link, which keeps trying.
+func (s *Store) route() {
+	owners := make([]*redis.Client, slotCount)
+	for slot, tag := range slotTags() {
+		owners[slot], _ = s.serverOf(s.running, tag)
+	}
+	s.routing.Lock()
+	defer s.routing.Unlock()
+	moved := false
+	for slot, server := range owners {
+		if server == nil {
+			continue
+		}
+		if s.links[server] == nil {
+			s.links[server] = s.startShardLink(server)
+		}
+		if s.shardOf[slot] != s.links[server] {
+			s.shardOf[slot], moved = s.links[server], true
+		}
+	}
+	if moved {
+		for server := range s.links {
+			s.tendLink(server)
+		}
+		s.placeAll()
 	}
 }
 
-// probe publishes to probeTopic. Its error is ignored, since a failure shows as silence
-// on the connection.
-func (n *notifier) probe(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, probeInterval)
+// tendLink keeps a link's probes in one of its own slots, and ends a link that has none left. It
+// needs routing.
+func (s *Store) tendLink(server *redis.Client) {
+	shard := s.links[server]
+	if !slices.Contains(s.shardOf[:], shard) {
+		shard.stop()
+		delete(s.links, server)
+		return
+	}
+	if topic := shard.probed(); topic == "" || s.shardOf[slotOf(topic)] != shard {
+		for topic = newProbeTopic(); s.shardOf[slotOf(topic)] != shard; {
+			topic = newProbeTopic()
+		}
+		shard.stopProbes()
+		shard.stopProbes = shard.probeOn(topic)
+	}
+}
+
+// checkFormat finds out whether old nodes may use the store. Without an answer or a stamp, that
+// stays as it was. An old node stamps a new store before it serves.
+func (s *Store) checkFormat() {
+	ctx, cancel := context.WithTimeout(s.running, store.Timeout/2)
 	defer cancel()
-	n.publish(ctx, n.channel(n.probeTopic))
+	format, err := s.client.HGet(ctx, s.keys.values(), store.FormatValue).Result()
+	if old := format == classicFormat; err == nil && s.besideOldNodes.Swap(old) != old {
+		s.routing.Lock()
+		defer s.routing.Unlock()
+		s.placeAll()
+	}
 }
 
-// maintain sends the probes, and subscribes and unsubscribes as the watched topics
-// change.
-func (n *notifier) maintain(ctx context.Context, link *redis.PubSub) error {
-	subscribed := map[string]bool{}
-	n.markChanged(n.listeners.Topics()...)
-	probes := time.NewTicker(probeInterval)
-	defer probes.Stop()
-	err := link.Subscribe(ctx, n.channel(n.probeTopic))
-	for err == nil {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-probes.C:
-			n.probe(ctx)
-		case <-n.wake:
-			err = n.applyChanges(ctx, link, subscribed)
-		}
-	}
-	return err
+// formatListener passes on the changes of shared values, and has a change of the format noticed at once.
+type formatListener struct {
+	store.Listener
+	recheck signal
 }
 
-func (n *notifier) applyChanges(ctx context.Context, link *redis.PubSub, subscribed map[string]bool) error {
-	var join, leave []string
-	for topic := range n.takeChanged() {
-		switch watched := n.listeners.Of(topic) != nil; {
-		case watched && !subscribed[topic]:
-			subscribed[topic] = true
-			join = append(join, n.channel(topic))
-		case !watched && subscribed[topic]:
-			delete(subscribed, topic)
-			leave = append(leave, n.channel(topic))
+func (f formatListener) Notify(name []byte) {
+	if string(name) == store.FormatValue {
+		f.recheck.raise()
+	}
+	f.Listener.Notify(name)
+}
+
+func (f formatListener) Resync() {
+	f.recheck.raise()
+	f.Listener.Resync()
+}
+
+// writeNotifications adds a commit's notifications to its script.
+func (s *Store) writeNotifications(commit *store.Commit, write func(command string, key int, rest ...any)) {
+	for _, n := range commit.Notifications {
+		inShard := s.cluster != nil && n.Topic == commit.Session
+		if inShard {
+			write("SPUBLISH", noKey, s.keys.shardChannel(n.Topic), n.Payload)
+		}
+		if !inShard || s.besideOldNodes.Load() {
+			write("PUBLISH", noKey, s.keys.channel(n.Topic), n.Payload)
 		}
 	}
-	for channels := range slices.Chunk(join, idsPerPage) {
-		if err := link.Subscribe(ctx, channels...); err != nil {
-			return err
-		}
-	}
-	for channels := range slices.Chunk(leave, idsPerPage) {
-		if err := link.Unsubscribe(ctx, channels...); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -45,7 +45,7 @@ func (s *Store) Ready(ctx context.Context) error {
 	switch {
 	case len(primaries) == 0:
 		return err
-	case !s.linked.Load():
+	case !s.isLinked():
 		return errors.New("the notification link to Redis is down")
 	case s.awaitReplicas == 0:
 		return nil

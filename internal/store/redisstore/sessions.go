@@ -179,9 +179,7 @@ func (s *Store) commitOperation(commit *store.Commit, version store.Version, wit
 			write("ZREM", len(keys), deadlineMember(fired))
 		}
 	}
-	for _, notification := range commit.Notifications {
-		write("PUBLISH", noKey, s.keys.channel(notification.Topic), notification.Payload)
-	}
+	s.writeNotifications(commit, write)
 	if c.erases = commit.Erases(); s.sharded {
 		c.activity = appendActivity(nil, commit)
 	}

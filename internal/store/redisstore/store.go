@@ -3,8 +3,9 @@
 // A session is six keys in one hash slot (keys.go). Lua scripts read and commit them
 // atomically, and a commit publishes its notifications. Commands from all sessions are
 // batched into pipelines (pipeline.go). Commits that only append take a faster path, many
-// to one script (extend.go). One pub/sub connection on each node receives the
-// notifications (notifier.go). directory.go explains how sessions are found.
+// to one script (extend.go). A node receives the notifications over one pub/sub
+// connection, and in a Cluster one more to each shard (notifier.go).
+// directory.go explains how sessions are found.
 package redisstore
 
 import (
@@ -56,6 +57,7 @@ type Store struct {
 	clockAhead atomic.Int64
 	mayExtend  atomic.Bool
 	extensions chan *extension
+	polling    indexPolling
 	// recheckedAll belongs to the caller of Reindex.
 	recheckedAll time.Time
 
@@ -84,7 +86,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	s.cluster, _ = s.client.(*redis.ClusterClient)
 	s.sharded = s.cluster != nil
 	s.running, s.stop = context.WithCancel(context.Background())
-	s.notifier = newNotifier(s.client, s.publishProbe, s.keys, s.logger)
+	s.notifier = s.newNotifier()
 	if err := s.start(ctx); err != nil {
 		_ = s.Close()
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", target, err)
@@ -104,14 +106,11 @@ func (s *Store) start(ctx context.Context) error {
 			s.workers.Go(func() { s.sendExtensions(pipeline{server: server, writes: true}) })
 		}
 	}
-	s.workers.Go(func() { s.run(s.running) })
 	s.workers.Go(func() { s.runUpkeep(s.running) })
-	select {
-	case <-s.firstLinked:
-		return nil
-	case <-ctx.Done():
+	if !s.startNotifier(ctx) {
 		return s.noNotifications()
 	}
+	return nil
 }
 
 func (s *Store) runUpkeep(ctx context.Context) {

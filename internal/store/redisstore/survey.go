@@ -41,11 +41,15 @@ func (s *Store) survey(ctx context.Context) error {
 	if s.readOnly {
 		return nil
 	}
-	refused, err := first.server.Eval(ctx, trialSource, []string{first.key}, s.keys.channel("/trial")).StringSlice()
+	channels := []any{s.keys.channel("/trial")}
+	if s.cluster != nil {
+		channels = append(channels, s.keys.channel(first.key)) // The key's hash tag puts it in that slot.
+	}
+	refused, err := first.server.Eval(ctx, trialSource, []string{first.key}, channels...).StringSlice()
 	switch {
 	case err != nil:
 		return withFix(err)
-	case slices.Equal(refused, []string{"PUBLISH"}):
+	case len(refused) > 0 && strings.HasSuffix(refused[0], "PUBLISH"): // Those are tried last.
 		return s.noNotifications()
 	case len(refused) > 0:
 		return fmt.Errorf("it refuses %s in a script; allow those commands to the gateway's user", strings.Join(refused, ", "))
@@ -58,7 +62,11 @@ func (s *Store) survey(ctx context.Context) error {
 }
 
 func (s *Store) noNotifications() error {
-	return fmt.Errorf("notifications do not arrive; the user needs to publish and subscribe on %s", s.keys.channel("*"))
+	commands := "PUBLISH, SUBSCRIBE and UNSUBSCRIBE"
+	if s.cluster != nil {
+		commands += ", and SPUBLISH, SSUBSCRIBE and SUNSUBSCRIBE"
+	}
+	return fmt.Errorf("notifications do not arrive; the user needs to publish and subscribe on %s, with %s", s.keys.channel("*"), commands)
 }
 
 func (s *Store) checkWait(ctx context.Context, server *redis.Client) error {

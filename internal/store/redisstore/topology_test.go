@@ -116,7 +116,7 @@ func TestSessionIsWholeThroughSlotMoves(t *testing.T) {
 	version, want := commit(t, s, storetest.Full("s")), string(read(t, s).Tail)
 	for move := range 3 {
 		next := appending(version, fmt.Sprint(move))
-		next.Notifications, want = []store.Notification{{Topic: "s", Payload: next.Tail.Append}}, want+fmt.Sprint(move)
+		want += fmt.Sprint(move)
 		done := make(chan error, 1)
 		cluster.MoveSlot("{s}", func() {
 			// Half of the session's keys have gone over.
@@ -131,6 +131,9 @@ func TestSessionIsWholeThroughSlotMoves(t *testing.T) {
 		if err := <-done; err != nil {
 			t.Fatal(err)
 		}
+		// The subscription follows the slot, and says so.
+		storetest.Receive(t, recorder.Resyncs)
+		version = commit(t, s, store.Commit{Session: "s", Prev: version, Head: []byte("h"), Notifications: []store.Notification{{Topic: "s", Payload: next.Tail.Append}}})
 		if got := read(t, s); string(got.Tail) != want || got.Records[0] == nil || storetest.Receive(t, recorder.Notifications) != fmt.Sprint(move) {
 			t.Fatalf("after move %d: %+v", move, got)
 		}

@@ -2,7 +2,7 @@
 -- Tries the commands that the other scripts use, and returns the names of those that are
 -- refused. It writes nothing, since the store's format has not been checked yet.
 -- KEYS  one that does not exist
--- ARGV  a channel that nobody listens to
+-- ARGV  a channel that nobody listens to; in a Cluster, then one in the key's slot
 local key, refused = KEYS[1], {}
 local function try(command, ...)
   local reply = redis.pcall(command, ...)
@@ -29,4 +29,7 @@ end
 try('XRANGE', key, '(1-0', '+')
 try('XTRIM', key, 'MINID', 1)
 try('PUBLISH', ARGV[1], struct.pack('<I4', 0))
+if ARGV[2] then
+  try('SPUBLISH', ARGV[2], '')
+end
 return refused

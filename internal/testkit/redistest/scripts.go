@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -53,6 +54,9 @@ func (s *Server) RecordScripts() (stop func() []ScriptRun) {
 			switch name := strings.ToLower(args[0]); {
 			case strings.HasSuffix(origin, " lua"):
 				run, command := &runs[len(runs)-1], table[name]
+				if slices.Contains(command.Flags, "pubsub") {
+					continue // A shard's channel is routed as a key is, but is none.
+				}
 				last := (int(command.LastKeyPos) + len(args)) % len(args) // It may count from the end.
 				for at := int(command.FirstKeyPos); at > 0 && at <= last; at += int(command.StepCount) {
 					run.Touched = append(run.Touched, args[at])
