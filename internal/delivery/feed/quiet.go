@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -46,13 +47,23 @@ func (h *Hub) checkQuietFeeds(turn int, since, now time.Time) error {
 	if active, known := h.activeSince(since.Add(-store.SettleAfter), len(feeds)); known {
 		feeds = slices.DeleteFunc(feeds, func(f *feed) bool { return !active[f.session] && f.turn != turn && !f.mayHaveExpired(now) })
 	}
-	// It stops at the first failure, since the store is then down for all.
-	group, ctx := errgroup.WithContext(h.ctx)
+	// It stops after a run of failures, since the store is then down for all, and not one shard of it.
+	var group errgroup.Group
+	var failedInARow atomic.Int64
 	group.SetLimit(checksAtOnce)
 	for _, f := range feeds {
-		if ctx.Err() == nil {
-			group.Go(func() error { return f.checkHead(ctx) })
+		if failedInARow.Load() >= checksAtOnce {
+			break
 		}
+		group.Go(func() error {
+			err := f.checkHead(h.ctx)
+			if err == nil {
+				failedInARow.Store(0)
+			} else {
+				failedInARow.Add(1)
+			}
+			return err
+		})
 	}
 	return group.Wait()
 }

@@ -1,11 +1,14 @@
 package feed_test
 
 import (
+	"errors"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/session/writer"
+	"github.com/lastword-gateway/lastword/internal/store"
 	"github.com/lastword-gateway/lastword/internal/testkit/deliverytest"
 	"github.com/lastword-gateway/lastword/internal/testkit/writertest"
 )
@@ -54,6 +57,28 @@ func TestLostLastNotificationsAreFoundInOneRound(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLostLastNotificationsAreFoundWhileOtherSessionsAreUnavailable(t *testing.T) {
+	amongIdleViewers(t, func(f *fixture, readers []*reader) {
+		f.Copies.Store(0)
+		for i := range readers {
+			f.Publish(strconv.Itoa(i), deliverytest.Event("note", "x"))
+		}
+		f.AfterRead(func(query store.Query) error {
+			if strings.HasSuffix(query.Session, "0") {
+				return errors.New("its shard is down")
+			}
+			return nil
+		})
+		time.Sleep(10 * time.Second)
+		settle()
+		for i, r := range readers {
+			if i%10 != 0 {
+				r.want("1-1")
+			}
+		}
+	})
 }
 
 func TestAnEraseWhoseNotificationIsLostIsFoundInOneSweep(t *testing.T) {
