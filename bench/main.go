@@ -1,6 +1,6 @@
 // Command bench drives Lastword and Centrifugo with the same load on the same Redis,
 // prints a table and draws a chart. It also compares live answers with nginx and resumable-stream,
-// what conversations cost with the last release, and PostgreSQL with Redis.
+// what conversations cost with the last release, PostgreSQL with Redis, and a Cluster of 3 shards with one of 6.
 //
 // It runs on Linux, and only over loopback.
 //
@@ -29,6 +29,7 @@ type options struct {
 	peer, delayed centrifugo
 	only, chart   string
 	runs, tokens  int
+	shards        bool
 	// limit ends a run that has lost events, and so would wait for ever.
 	limit time.Duration
 }
@@ -38,12 +39,13 @@ func main() {
 	flag.StringVar(&o.peer.binary, "centrifugo", "", "the Centrifugo binary; without it only Lastword is measured")
 	flag.StringVar(&o.delayed.binary, "centrifugo-delayed", "", "a Centrifugo built with a write delay, as in docs/performance.md")
 	flag.StringVar(&o.ours.binary, "lastword", "", "the Lastword binary; without it this checkout is built")
-	flag.StringVar(&o.release.binary, "release", "", "the binary of the last release, to compare the cost of conversations with")
+	flag.StringVar(&o.release.binary, "release", "", "the binary of the last release, to compare the cost of conversations, or of shards, with")
 	flag.IntVar(&o.runs, "runs", 5, "runs of each workload on each system")
 	flag.IntVar(&o.tokens, "tokens", 1_800_000, "how many tokens to store before the size of PostgreSQL's tables is measured")
 	flag.DurationVar(&o.limit, "limit", 10*time.Minute, "the longest that one run may take")
 	flag.StringVar(&o.only, "only", "", "a regular expression for the names of the workloads to run")
 	flag.StringVar(&o.chart, "chart", "", "a file for the chart, in SVG")
+	flag.BoolVar(&o.shards, "shards", false, "measure the work of each server of a Cluster, and nothing else")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -71,6 +73,9 @@ func run(ctx context.Context, o options) error {
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("building lastword: %w\n%s", err, output)
 		}
+	}
+	if o.shards {
+		return compareShards(ctx, os.Stdout, o, dir)
 	}
 	redis, err := startRedis(ctx, dir)
 	if err != nil {

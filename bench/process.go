@@ -20,15 +20,22 @@ type process struct {
 	cmd  *exec.Cmd
 }
 
+func freePort(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	_, port, _ := net.SplitHostPort(listener.Addr().String())
+	return port, listener.Close()
+}
+
 // startProcess runs the command that is made for a free port, and waits until it listens.
 func startProcess(ctx context.Context, command func(port string) *exec.Cmd) (*process, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	port, err := freePort(ctx)
 	if err != nil {
 		return nil, err
 	}
-	addr := listener.Addr().String()
-	_ = listener.Close()
-	_, port, _ := net.SplitHostPort(addr)
+	addr := "127.0.0.1:" + port
 
 	p := &process{addr: addr, cmd: command(port)}
 	var log bytes.Buffer
@@ -63,9 +70,10 @@ type redisServer struct {
 	client *redis.Client
 }
 
-func startRedis(ctx context.Context, dir string) (*redisServer, error) {
+func startRedis(ctx context.Context, dir string, settings ...string) (*redisServer, error) {
 	p, err := startProcess(ctx, func(port string) *exec.Cmd {
-		return exec.CommandContext(ctx, "redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "no")
+		usual := []string{"--bind", "127.0.0.1", "--port", port, "--dir", dir, "--save", "", "--appendonly", "no"}
+		return exec.CommandContext(ctx, "redis-server", append(usual, settings...)...)
 	})
 	if err != nil {
 		return nil, err

@@ -58,6 +58,8 @@ type lastword struct {
 	route string
 	// noWindow commits every delta at once.
 	noWindow bool
+	// settings are environment variables, which override the others.
+	settings []string
 }
 
 func (l lastword) present() bool { return l.binary != "" }
@@ -77,6 +79,7 @@ func (l lastword) start(ctx context.Context, in setting) (*process, error) {
 		if l.noWindow {
 			cmd.Env = append(cmd.Env, "LASTWORD_DELTA_WINDOW=0")
 		}
+		cmd.Env = append(cmd.Env, l.settings...)
 		return cmd
 	})
 }

@@ -5,6 +5,7 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,5 +66,37 @@ func TestTurnsEndOnTheHealthyShardsOfACluster(t *testing.T) {
 			}
 			n.Eventually("the node is ready", func() bool { return n.Get("/readyz").Status == http.StatusOK })
 		})
+	}
+}
+
+func TestHealthySessionsAreListedWhileAnotherShardIsDown(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
+	n := gt.Embedded(t, func(cfg *gateway.Config) { cfg.Store = cluster.URL })
+	lost := cluster.Servers[slices.IndexFunc(cluster.Servers, func(s *redistest.Server) bool {
+		return s != cluster.OwnerOf("{/directory}") && s != cluster.OwnerOf("{/values}")
+	})]
+	var healthy []string
+	for i := 0; len(healthy) < 3; i++ {
+		if id := fmt.Sprint("a:", i); cluster.OwnerOf("{"+id+"}") != lost {
+			healthy = append(healthy, id)
+			n.Publish(id, `{"type":"tick"}`)
+		}
+	}
+	for i := range 10 {
+		n.Publish(fmt.Sprint("b:", i), `{"type":"tick"}`)
+	}
+	lost.Kill()
+
+	n.Publish(healthy[0], `{"type":"tick"}`)
+	var listed []string
+	for _, state := range n.Get("/v1/sessions?prefix=a:").OK().At("sessions").List() {
+		listed = append(listed, strings.Trim(state.At("session").String(), `"`))
+	}
+	if want := []string{healthy[0], healthy[2], healthy[1]}; !slices.Equal(listed, want) {
+		t.Errorf("listed %q, want %q", listed, want)
+	}
+	if status := n.Get("/v1/sessions?prefix=b:").Status; status != http.StatusServiceUnavailable {
+		t.Errorf("a listing that has sessions of the lost shard got %d", status)
 	}
 }

@@ -52,11 +52,20 @@ var plots = []struct {
 	{"plain", (*story).tick},
 }
 
-// The old node is stopped when four fifths of the sessions have begun, with the load still on.
 func TestOldAndNewNodesShareARedisUnderLoad(t *testing.T) {
 	t.Parallel()
+	shareUnderLoad(t, redistest.Start(t).URL, *rollingSessions)
+}
+
+func TestOldAndNewNodesShareAClusterUnderLoad(t *testing.T) {
+	t.Parallel()
+	shareUnderLoad(t, redistest.StartCluster(t).URL, *rollingSessions/3)
+}
+
+// The old node is stopped when four fifths of the sessions have begun, with the load still on.
+func shareUnderLoad(t *testing.T, store string, sessions int) {
 	a := startApp(t)
-	settings := slices.Concat(a.settings, []string{"LASTWORD_STORE=" + redistest.Start(t).URL, "LASTWORD_SHUTDOWN_TIMEOUT=1m"})
+	settings := slices.Concat(a.settings, []string{"LASTWORD_STORE=" + store, "LASTWORD_SHUTDOWN_TIMEOUT=1m"})
 	// With no delay, a node that stops can fail a turn whose commit was under way.
 	settings = append(settings, "LASTWORD_DRAIN_DELAY=4s")
 	f := &fleet{t: t, old: startRelease(t, settings...), fresh: harness.StartNode(t, settings...)}
@@ -67,8 +76,8 @@ func TestOldAndNewNodesShareARedisUnderLoad(t *testing.T) {
 	var playing sync.WaitGroup
 	defer playing.Wait()
 	places := make(chan struct{}, sessionsAtOnce)
-	for i := 0; i < *rollingSessions && !t.Failed(); i++ {
-		if places <- struct{}{}; i == *rollingSessions*4/5 {
+	for i := 0; i < sessions && !t.Failed(); i++ {
+		if places <- struct{}{}; i == sessions*4/5 {
 			f.retiring.Store(true)
 			f.old.Signal(syscall.SIGTERM)
 		}

@@ -19,7 +19,7 @@ func TestAPollReadsOneIndexOfEachShardAndAtTimesAll(t *testing.T) {
 	poll := func(sinceAll time.Duration) (found, reads int) {
 		t.Helper()
 		before := calls(t, "zrange", cluster.Servers...)
-		s.polling.since = time.Now().Add(-sinceAll)
+		s.deadlines.since = time.Now().Add(-sinceAll)
 		deadlines, err := s.Earliest(t.Context(), 10)
 		if err != nil {
 			t.Fatal(err)
@@ -27,13 +27,13 @@ func TestAPollReadsOneIndexOfEachShardAndAtTimesAll(t *testing.T) {
 		return len(deadlines), calls(t, "zrange", cluster.Servers...) - before
 	}
 	const lately = -time.Hour // However slow the machine is.
-	poll(pollAllAfter)
+	poll(s.deadlines.readAllAfter)
 	if _, reads := poll(lately); reads != len(cluster.Servers) {
 		t.Errorf("an idle poll made %d reads", reads)
 	}
 	// A node with another map of the Cluster adds this.
-	s.client.ZAdd(t.Context(), s.keys.deadlineIndex(clusterIndexes), redis.Z{Member: "tag@32 s"})
-	if found, _ := poll(pollAllAfter); found != 1 {
+	s.client.ZAdd(t.Context(), s.deadlines.keys[spreadKeys], redis.Z{Member: "tag@32 s"})
+	if found, _ := poll(s.deadlines.readAllAfter); found != 1 {
 		t.Errorf("a poll of all found %d", found)
 	}
 	if found, reads := poll(lately); found != 1 || reads != len(cluster.Servers)+1 {
@@ -68,7 +68,7 @@ func TestAClustersDeadlinesOutliveSlotMovesAndOtherShards(t *testing.T) {
 	deadlines := check("at first", false)[1:]
 
 	moved := deadlines[slices.IndexFunc(deadlines, func(d store.Deadline) bool { return cluster.OwnerOf("{"+d.Session+"}") == cluster.Servers[2] })]
-	cluster.MoveSlot(s.keys.indexOf(moved), func() { check("during a move", false) })
+	cluster.MoveSlot(s.indexOf(moved), func() { check("during a move", false) })
 	commit(t, s, store.Commit{Session: moved.Session, Prev: versions[moved.Session], Head: []byte("h"), Fired: []store.Deadline{moved}})
 	want = slices.DeleteFunc(want, func(id string) bool { return id == moved.Session })
 	check("after a move", false)

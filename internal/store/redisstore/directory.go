@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"context"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -15,7 +14,7 @@ import (
 //
 // In a Cluster a script cannot reach those two sets. There each slot has a set of its own,
 // which the script writes and an erase reads (walk.go). The two sets serve listings. They
-// are written beside the commit, and repaired from the slots' sets (sweep.go).
+// are written beside the commit or later (activity.go), and repaired from the slots' sets (sweep.go).
 //
 // index.go explains the keys that serve listings by group and label.
 
@@ -58,34 +57,6 @@ func (s *Store) writeEntries(commit *store.Commit, write func(command string, ke
 		write("file", namesKey, session, commit.Label)
 	} else if !commit.Active.IsZero() {
 		write("unsettle", namesKey, session)
-	}
-}
-
-// appendActivity adds a commit's entry in the set by time, if it changes that.
-func appendActivity(times []redis.Z, commit *store.Commit) []redis.Z {
-	if commit.Erase || commit.Active.IsZero() {
-		return times
-	}
-	return append(times, redis.Z{Member: commit.Session, Score: float64(commit.Active.UnixMicro())})
-}
-
-// recordActivity writes the times that a batch's scripts do not, ahead of the batch. In a
-// Cluster the two sets may be on another server, so they get their own pipeline and a short
-// timeout, and a failure is repaired later.
-func (s *Store) recordActivity(ctx context.Context, pipe redis.Pipeliner, batch []*operation) {
-	const timeout = 250 * time.Millisecond
-	var times []redis.Z
-	for _, c := range batch {
-		times = append(times, c.activity...)
-	}
-	switch {
-	case len(times) == 0:
-	case !s.sharded:
-		pipe.ZAddXX(ctx, s.keys.byTime(), times...) // XX, since the session may have been erased.
-	default:
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		_, _ = s.unsettle(ctx, times).Exec(ctx) // Filing the session names it.
 	}
 }
 

@@ -83,7 +83,7 @@ func (s *Store) fileApart(reason, session string, at any, label string) *operati
 
 // fileCommitted follows a commit in a Cluster. The commit stands even if this fails.
 func (s *Store) fileCommitted(ctx context.Context, commit *store.Commit) {
-	if !isListed(commit) || !s.mayRelabel(commit) {
+	if !isListed(commit) || !s.mayRelabel(commit) || s.staysInShard(commit) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -99,6 +99,13 @@ func (s *Store) fileCommitted(ctx context.Context, commit *store.Commit) {
 
 // Recent implements store.Directory.
 func (s *Store) Recent(ctx context.Context, selection store.Selection) ([]store.Listed, error) {
+	if err := s.collect(ctx); err != nil {
+		return nil, err
+	}
+	return s.recent(ctx, selection)
+}
+
+func (s *Store) recent(ctx context.Context, selection store.Selection) ([]store.Listed, error) {
 	at, rest := selection.Bound()
 	after, bound := selection.After, fmt.Sprintf("%0*d%s", timeDigits, at.UnixMicro(), rest)
 	result, err := s.do(ctx, recentScript.on(s.keys.directory()...).with(
@@ -191,6 +198,9 @@ const unsettledScore = 1
 
 // Named implements store.Directory.
 func (s *Store) Named(ctx context.Context, prefix, after string, limit int) ([]store.Listed, error) {
+	if err := s.collect(ctx); err != nil {
+		return nil, err
+	}
 	names, err := s.client.ZRangeByLex(ctx, s.keys.byName(), idsAfter(prefix, after, limit)).Result()
 	if err != nil {
 		return nil, err

@@ -25,20 +25,16 @@ import (
 // publishes both ways, and sessions are watched through the classic link. Every new node always
 // uses SPUBLISH, so each can move its sessions to the shards' links as it learns of a new format.
 
-const (
-	// routeInterval is how often a node compares its links with its map of the Cluster.
-	routeInterval = 2 * time.Second
-	// classicFormat is the stored format whose nodes do not use sharded pub/sub.
-	classicFormat = "1"
-)
+// routeInterval is how often a node compares its links with its map of the Cluster.
+const routeInterval = 2 * time.Second
 
 // notifier implements store.Notifier, by giving each watched topic to the link that hears it.
 type notifier struct {
 	classic *link
-	// besideOldNodes is true while a Cluster has classicFormat.
+	// besideOldNodes is true while a Cluster has classicFormat (format.go).
 	besideOldNodes atomic.Bool
-	// reroute and recheckFormat ask for the next round of those two jobs early.
-	reroute, recheckFormat signal
+	// reroute asks for an early call of route, and formatChanged for one of readFormat.
+	reroute, formatChanged signal
 
 	routing sync.Mutex
 	watches map[string]*watch
@@ -67,7 +63,7 @@ func (s *Store) newNotifier() *notifier {
 		perCommand: idsPerPage, channel: s.keys.channel, topic: s.keys.topic, probe: s.publishProbe, doubt: func() {},
 	}, s.logger)
 	classic.probeOn(newProbeTopic())
-	return &notifier{classic: classic, reroute: newSignal(), recheckFormat: newSignal(), watches: map[string]*watch{}, links: map[*redis.Client]*shardLink{}}
+	return &notifier{classic: classic, reroute: newSignal(), formatChanged: newSignal(), watches: map[string]*watch{}, links: map[*redis.Client]*shardLink{}}
 }
 
 // connectToAnyShard chooses among the shards that answer, so that the nodes spread over them.
@@ -109,9 +105,9 @@ func (s *Store) startShardLink(server *redis.Client) *shardLink {
 func (s *Store) startNotifier(ctx context.Context) (linked bool) {
 	s.workers.Go(func() { s.classic.run(s.running) })
 	if s.cluster != nil {
-		s.checkFormat()
+		s.readFormat(ctx)
+		s.workers.Go(func() { s.repeat(upkeepInterval, s.formatChanged, 0, func() { s.readFormat(s.running) }) })
 		s.route()
-		s.workers.Go(func() { s.repeat(upkeepInterval, s.recheckFormat, 0, s.checkFormat) })
 		// The map of the Cluster is reloaded in the background, so a link's doubt needs a moment.
 		s.workers.Go(func() { s.repeat(routeInterval, s.reroute, slotMoveWait, s.route) })
 	}
@@ -155,7 +151,7 @@ func (n *notifier) isLinked() bool {
 func (s *Store) Watch(topic string, listener store.Listener) (stop func()) {
 	switch {
 	case s.cluster != nil && topic == store.ValuesTopic:
-		return s.classic.watch(topic, formatListener{listener, s.recheckFormat})
+		return s.classic.watch(topic, formatListener{listener, s.formatChanged})
 	case s.cluster == nil || strings.HasPrefix(topic, "/"):
 		return s.classic.watch(topic, listener)
 	}
@@ -245,35 +241,13 @@ func (s *Store) tendLink(server *redis.Client) {
 	}
 }
 
-// checkFormat finds out whether old nodes may use the store. Without an answer or a stamp, that
-// stays as it was. An old node stamps a new store before it serves.
-func (s *Store) checkFormat() {
-	ctx, cancel := context.WithTimeout(s.running, store.Timeout/2)
-	defer cancel()
-	format, err := s.client.HGet(ctx, s.keys.values(), store.FormatValue).Result()
-	if old := format == classicFormat; err == nil && s.besideOldNodes.Swap(old) != old {
-		s.routing.Lock()
-		defer s.routing.Unlock()
-		s.placeAll()
+// admitOldNodes moves the sessions to the classic link, or back to their shards' links.
+func (n *notifier) admitOldNodes(admit bool) {
+	n.routing.Lock()
+	defer n.routing.Unlock()
+	if n.besideOldNodes.Swap(admit) != admit {
+		n.placeAll()
 	}
-}
-
-// formatListener passes on the changes of shared values, and has a change of the format noticed at once.
-type formatListener struct {
-	store.Listener
-	recheck signal
-}
-
-func (f formatListener) Notify(name []byte) {
-	if string(name) == store.FormatValue {
-		f.recheck.raise()
-	}
-	f.Listener.Notify(name)
-}
-
-func (f formatListener) Resync() {
-	f.recheck.raise()
-	f.Listener.Resync()
 }
 
 // writeNotifications adds a commit's notifications to its script.

@@ -145,7 +145,15 @@ func underLoad(t *testing.T, writer, reader *Store, sessions int, steps ...func(
 
 func TestNoNotificationIsLostUnnoticedAsAClusterChanges(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, "--cluster-node-timeout", "3600000")
+	for name, start := range map[string]func(testing.TB, ...string) *redistest.Cluster{"redis": redistest.StartCluster, "valkey": redistest.StartValkeyCluster} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			changeUnderLoad(t, start(t, "--cluster-node-timeout", "3600000", "--cluster-allow-replica-migration", "no"))
+		})
+	}
+}
+
+func changeUnderLoad(t *testing.T, cluster *redistest.Cluster) {
 	replicas := map[*redistest.Server]*redistest.Server{}
 	for _, primary := range cluster.Servers[:2] {
 		replicas[primary] = cluster.AddReplica(primary)
@@ -163,6 +171,19 @@ func TestNoNotificationIsLostUnnoticedAsAClusterChanges(t *testing.T) {
 		topic := reader.shardOf[slotOf("s0")].probed()
 		reader.routing.Unlock()
 		cluster.MoveSlot("{"+topic+"}", func() {})
+	}
+	// A new shard gets one session's slot, and then gives up that only slot.
+	var wanderer string
+	addShard := func() {
+		for i := 0; wanderer == "" || cluster.OwnerOf(wanderer) != cluster.Servers[2]; i++ {
+			wanderer = fmt.Sprintf("{s%d}", i)
+		}
+		cluster.AddShard()
+		cluster.MoveSlot(wanderer, func() {})
+	}
+	emptyShard := func() {
+		cluster.MoveSlot(wanderer, func() {})
+		cluster.Servers = cluster.Servers[:3]
 	}
 	dropLinks := func() {
 		for _, server := range cluster.Servers {
@@ -192,7 +213,7 @@ func TestNoNotificationIsLostUnnoticedAsAClusterChanges(t *testing.T) {
 		redistest.Await(t, "the replica has all", func() bool { return offset(primary) == offset(replicas[primary]) })
 		cluster.FailOver(primary, replicas[primary])
 	}
-	underLoad(t, writer, reader, sessions, moveSessions, moveProbes, dropLinks, moveSessions, restart, crash, handOver)
+	underLoad(t, writer, reader, sessions, addShard, emptyShard, moveSessions, moveProbes, dropLinks, moveSessions, restart, crash, handOver)
 }
 
 func TestSessionsNotifyOnlyTheirShardOnceOldNodesAreShutOut(t *testing.T) {
@@ -240,7 +261,7 @@ func TestSessionsNotifyOnlyTheirShardOnceOldNodesAreShutOut(t *testing.T) {
 func TestALostShardLeavesOtherSessionsSubscribed(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no", "--cluster-node-timeout", "3600000")
-	s, lost := openURL(t, cluster.URL, "p"), cluster.OwnerOf("{s0}")
+	s, lost := openURL(t, cluster.URL, "p"), cluster.OwnerOf("{/values}") // A store opens even without the format.
 	var followers []*follower
 	for i := range 10 {
 		followers = append(followers, follow(t, s, fmt.Sprint("s", i)))

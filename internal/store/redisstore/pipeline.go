@@ -30,6 +30,8 @@ type operation struct {
 	erases bool
 	// activity has the entries for recordActivity.
 	activity []redis.Z
+	// staysInShard is true if those wait on the server until they are collected.
+	staysInShard bool
 
 	abandoned <-chan struct{}
 	command   *redis.Cmd
@@ -154,11 +156,12 @@ func (s *Store) send(p pipeline, batch []*operation) {
 	ctx, cancel := context.WithTimeout(s.running, store.Timeout)
 	defer cancel()
 	pipe, replicas := p.server.Pipeline(), s.replicasToAwait(ctx, p)
-	s.recordActivity(ctx, pipe, batch)
+	finishActivity := s.recordActivity(ctx, p.server, pipe, batch)
 	for _, c := range batch {
 		c.command = pipe.Do(ctx, c.request()...)
 	}
 	s.exec(ctx, pipe, batch, replicas)
+	finishActivity()
 
 	// A restarted or newly promoted Redis has no scripts, and a pipeline has no
 	// fallback of its own. EVAL both runs and loads one.

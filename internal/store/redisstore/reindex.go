@@ -39,7 +39,8 @@ type reindexing struct {
 // Reindex implements store.Directory.
 func (s *Store) Reindex(ctx context.Context, labelOf store.Labeler) error {
 	r := reindexing{Store: s, labelOf: labelOf, readingLarge: make(chan struct{}, 1)}
-	return errors.Join(r.settle(ctx), r.follow(ctx, false), r.reconcile(ctx))
+	_, err := store.Bounded(ctx, func(ctx context.Context) (any, error) { return nil, s.collect(ctx) })
+	return errors.Join(err, r.settle(ctx), r.follow(ctx, false), r.reconcile(ctx))
 }
 
 // reconcile acts if the index has more sessions than the set by time, or fewer.
@@ -100,7 +101,7 @@ func (r *reindexing) follow(ctx context.Context, all bool) error {
 		return err
 	}
 	for page, more := (store.Selection{Limit: int(min(count+1, idsPerPage))}), true; more; page.Limit = idsPerPage {
-		listed, err := store.Bounded(ctx, func(ctx context.Context) ([]store.Listed, error) { return r.Recent(ctx, page) })
+		listed, err := store.Bounded(ctx, func(ctx context.Context) ([]store.Listed, error) { return r.recent(ctx, page) })
 		if err != nil {
 			return err
 		}

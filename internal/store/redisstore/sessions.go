@@ -98,7 +98,7 @@ func (s *Store) commitAs(ctx context.Context, commit *store.Commit, version stor
 		}
 	}
 	if s.sharded && commit.Erase {
-		if err := s.unlist(ctx, commit.Session); err != nil {
+		if err := errors.Join(s.eraseActivity(ctx, commit.Session), s.unlist(ctx, commit.Session)); err != nil {
 			return "", err
 		}
 	}
@@ -181,7 +181,7 @@ func (s *Store) commitOperation(commit *store.Commit, version store.Version, wit
 	}
 	s.writeNotifications(commit, write)
 	if c.erases = commit.Erases(); s.sharded {
-		c.activity = appendActivity(nil, commit)
+		c.activity, c.staysInShard = appendActivity(nil, commit), s.staysInShard(commit)
 	}
 	return c
 }

@@ -57,7 +57,9 @@ type Store struct {
 	clockAhead atomic.Int64
 	mayExtend  atomic.Bool
 	extensions chan *extension
-	polling    indexPolling
+	deadlines  *spreadSet
+	// activity is nil outside a Cluster.
+	activity *activity
 	// recheckedAll belongs to the caller of Reindex.
 	recheckedAll time.Time
 
@@ -84,7 +86,10 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	}
 	s.readOnly = opts.ReadOnly
 	s.cluster, _ = s.client.(*redis.ClusterClient)
-	s.sharded = s.cluster != nil
+	s.deadlines = newDeadlines(s.keys, s.cluster != nil)
+	if s.cluster != nil {
+		s.sharded, s.activity = true, newActivity(s.keys)
+	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.notifier = s.newNotifier()
 	if err := s.start(ctx); err != nil {

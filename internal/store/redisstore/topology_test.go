@@ -25,7 +25,8 @@ func TestConformanceAsPeopleRunRedis(t *testing.T) {
 			cluster := redistest.StartCluster(t, strings.Fields("--user gateway on >pass +cluster|slots +cluster|shards "+leastPrivilege)...)
 			return strings.Replace(cluster.URL, "://", "://gateway:pass@", 1)
 		},
-		"tls": redistest.StartTLS,
+		"valkey cluster": func(t *testing.T) string { return redistest.StartValkeyCluster(t).URL },
+		"tls":            redistest.StartTLS,
 		"acl": func(t *testing.T) string {
 			server := redistest.Start(t, strings.Fields("--user default off --user gateway on >p@ss "+leastPrivilege)...)
 			return "redis://gateway:p%40ss@" + server.Addr + "/2"

@@ -23,7 +23,7 @@ end
 for _, command in ipairs({ 'DEL', 'EXISTS', 'GET', 'HGETALL', 'PERSIST', 'PEXPIRETIME', 'PTTL', 'UNLINK' }) do
   try(command, key)
 end
-for _, command in ipairs({ 'HDEL', 'HMGET', 'HSTRLEN', 'PEXPIRE', 'PEXPIREAT', 'ZREM' }) do
+for _, command in ipairs({ 'HDEL', 'HMGET', 'HSTRLEN', 'PEXPIRE', 'PEXPIREAT', 'ZMSCORE', 'ZREM' }) do
   try(command, key, 1)
 end
 try('XRANGE', key, '(1-0', '+')

@@ -23,7 +23,7 @@ type position struct{ key, after string }
 func (s *Store) Walk(ctx context.Context, prefix string, visit func(ids []string) error) error {
 	// Found first, so that none belongs to a session that begins again after its erase.
 	var deadlines []store.Deadline
-	for _, index := range s.deadlineIndexes() {
+	for _, index := range s.deadlines.keys {
 		found, err := s.deadlinesUnder(ctx, index, prefix)
 		if err != nil {
 			return err
@@ -62,20 +62,33 @@ func (s *Store) deadlinesUnder(ctx context.Context, index, prefix string) (deadl
 // removeIfGone removes the deadlines of sessions that do not exist. Each would otherwise keep
 // its session's id until it is due.
 func (s *Store) removeIfGone(ctx context.Context, deadlines []store.Deadline) error {
-	pipe, metas := s.client.Pipeline(), make([]*redis.IntCmd, len(deadlines))
+	ids := make([]string, len(deadlines))
 	for i, d := range deadlines {
-		metas[i] = pipe.Exists(ctx, string(s.keys.appendKey(nil, d.Session, metaKey)))
+		ids[i] = d.Session
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
+	exist, err := s.existing(ctx, ids)
+	if err != nil {
 		return err
 	}
-	var idle []store.Deadline
-	for i, d := range deadlines {
-		if metas[i].Val() == 0 {
-			idle = append(idle, d)
+	return s.RemoveDeadlines(ctx, slices.DeleteFunc(slices.Clone(deadlines), func(d store.Deadline) bool { return exist[d.Session] }))
+}
+
+// existing returns those of some sessions that exist.
+func (s *Store) existing(ctx context.Context, ids []string) (map[string]bool, error) {
+	pipe, metas := s.client.Pipeline(), make([]*redis.IntCmd, len(ids))
+	for i, id := range ids {
+		metas[i] = pipe.Exists(ctx, string(s.keys.appendKey(nil, id, metaKey)))
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	exist := map[string]bool{}
+	for i, id := range ids {
+		if metas[i].Val() > 0 {
+			exist[id] = true
 		}
 	}
-	return s.RemoveDeadlines(ctx, idle)
+	return exist, nil
 }
 
 func (s *Store) walkDirectory(ctx context.Context, prefix string, visit func([]string) error) error {

@@ -18,6 +18,7 @@ type Cluster struct {
 	Servers []*Server
 
 	t        testing.TB
+	start    func(testing.TB, ...string) *Server
 	settings []string
 	// buses has the port on which each server talks to the others.
 	buses map[*Server]string
@@ -26,7 +27,18 @@ type Cluster struct {
 // StartCluster runs a cluster until the test ends. Settings go to each server.
 func StartCluster(t testing.TB, settings ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, settings: settings, buses: map[*Server]string{}}
+	return startCluster(t, Start, settings)
+}
+
+// StartValkeyCluster is StartCluster for valkey-server.
+func StartValkeyCluster(t testing.TB, settings ...string) *Cluster {
+	t.Helper()
+	return startCluster(t, StartValkey, settings)
+}
+
+func startCluster(t testing.TB, start func(testing.TB, ...string) *Server, settings []string) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t, start: start, settings: settings, buses: map[*Server]string{}}
 	var addrs []string
 	for i := range 3 {
 		server := c.startMember(settings)
@@ -46,7 +58,7 @@ func StartCluster(t testing.TB, settings ...string) *Cluster {
 
 func (c *Cluster) startMember(settings []string) *Server {
 	bus := freePort(c.t)
-	server := Start(c.t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1"}, settings...)...)
+	server := c.start(c.t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1"}, settings...)...)
 	c.buses[server] = bus
 	return server
 }
@@ -72,6 +84,24 @@ func (c *Cluster) AddReplica(primary *Server) *Server {
 		})
 	}
 	return replica
+}
+
+// AddShard adds a primary without slots, as the last of Servers.
+func (c *Cluster) AddShard() *Server {
+	c.t.Helper()
+	added := c.startMember(c.settings)
+	for _, server := range c.Servers {
+		c.meet(added, server)
+	}
+	c.Servers = append(c.Servers, added)
+	for _, server := range c.Servers {
+		Await(c.t, "the new shard is known", func() bool {
+			nodes := server.client.ClusterNodes(context.Background()).Val()
+			return strings.Contains(nodes, added.Addr) && !strings.Contains(nodes, "handshake")
+		})
+	}
+	added.awaitCluster()
+	return added
 }
 
 // FailOver kills a primary, and has its replica take its place.
@@ -102,7 +132,7 @@ func (c *Cluster) do(server *Server, command ...any) any {
 // slots, and never redirects one, as a sharded Redis does behind a proxy.
 func StartOneShard(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	c := &Cluster{t: t, buses: map[*Server]string{}}
+	c := &Cluster{t: t, start: Start, buses: map[*Server]string{}}
 	server := c.startMember(settings)
 	c.do(server, "cluster", "addslotsrange", 0, slots-1)
 	server.awaitCluster()
@@ -146,7 +176,16 @@ func (c *Cluster) MoveSlot(key string, midway func()) {
 	for _, server := range append([]*Server{to, from}, c.Servers...) {
 		c.do(server, "cluster", "setslot", slot, "node", toID)
 	}
+	// The next move must outrank this one, or gossip that is still on its way would undo it.
+	epoch := func(server *Server) string {
+		return currentEpoch.FindString(server.client.ClusterInfo(context.Background()).Val())
+	}
+	Await(c.t, "every server has heard of the move", func() bool {
+		return !slices.ContainsFunc(c.Servers, func(server *Server) bool { return epoch(server) != epoch(to) })
+	})
 }
+
+var currentEpoch = regexp.MustCompile(`cluster_current_epoch:\d+`)
 
 var moveRefusals = regexp.MustCompile(`errorstat_(?:TRYAGAIN|ASK):count=(\d+)`)
 
