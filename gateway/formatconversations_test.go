@@ -135,3 +135,83 @@ func checkQueues(t *testing.T, a *archive) {
 	})
 	a.agentGot(t, "sdk:queue").Want(`{"model":"big","messages":[{"role":"assistant"},%s]}`, archivedQuestion("kept", "kept", archivedImage)).Mentions("half and half")
 }
+
+const (
+	omittingThread = "/v1/ag-ui/agui:omitted"
+	retriedChat    = chatPath + "/sdk:retried"
+	twoImages      = `{"id":"q","role":"user","parts":[{"type":"file","mediaType":"image/png","url":%q},{"type":"file","mediaType":"image/png","url":%[1]q}]}`
+)
+
+// fillRevisions leaves the rarer marks of a conversation, each in a session of its own.
+func fillRevisions(_ *testing.T, a *archive) {
+	// An answer that replaced one whose tool had run, and whose approval is open.
+	ask := fmt.Sprintf(`{"id":"sdk:retried","trigger":"regenerate-message","messages":[`+twoImages+`]}`, archivedImage)
+	a.routeWillSay(startChunk, `{"type":"tool-input-available","toolCallId":"ran","toolName":"pay","input":{}}`,
+		`{"type":"tool-output-available","toolCallId":"ran","output":1}`, `{"type":"error","errorText":"broke"}`)
+	a.Post(chatPath, ask).OK()
+	a.routeWillSay(`{"type":"start","messageId":"m","messageMetadata":{"model":"big"}}`, `{"type":"tool-input-available","toolCallId":"c","toolName":"pay","input":{}}`,
+		`{"type":"tool-approval-request","approvalId":"a","toolCallId":"c"}`, `{"type":"tool-input-available","toolCallId":"open","toolName":"look","input":{}}`, finishChunk)
+	a.Post(chatPath, ask).OK()
+	a.Post(retriedChat+"/calls/open/claim", `{"owner":"page"}`).OK()
+
+	// An answer from which the client has taken a message.
+	a.routeWillSay(`{"type":"RUN_STARTED"}`, `{"type":"TEXT_MESSAGE_CHUNK","messageId":"kept","delta":"one"}`,
+		`{"type":"TEXT_MESSAGE_CHUNK","messageId":"omitted","delta":"two"}`, `{"type":"RUN_FINISHED"}`)
+	a.Post("/v1/ag-ui", `{"threadId":"agui:omitted","runId":"1","messages":[`+threadQuestion+`]}`).OK()
+	a.With("Lastword-Head", a.Get(omittingThread+"/messages").OK().At("head").Text()).Do(http.MethodPut, omittingThread+"/messages",
+		`{"messages":[`+threadQuestion+`,{"id":"kept","role":"assistant","content":"one"},{"id":"on","role":"user","content":"on"}]}`).OK()
+
+	// A running answer whose request had instructions that the conversation did not take.
+	const instructed = `{"threadId":"agui:instructed-pushed","runId":"1","messages":[%s]}`
+	a.Do(http.MethodPut, "/v1/ag-ui/agui:instructed-pushed/messages", `{"messages":[{"id":"old","role":"user","content":"hi"},`+threadQuestion+`]}`).OK()
+	a.With("Prefer", "respond-async").Post("/v1/ag-ui",
+		fmt.Sprintf(instructed, `{"id":"rules","role":"system","content":"Be brief."},`+threadQuestion+`,{"id":"on","role":"user","content":"on"}`))
+	a.awaitWorker("agui:instructed-pushed")
+
+	// An empty answer that was removed, and one that stays because it has a sibling.
+	const again = `{"id":"sdk:empty","trigger":"regenerate-message","messages":[{"id":"q","role":"user","parts":[]}]}`
+	for _, chunks := range [][]string{{startChunk, finishChunk}, {startChunk, `{"type":"data-n","data":1}`, finishChunk}, {startChunk, finishChunk}} {
+		a.routeWillSay(chunks...)
+		a.Post(chatPath, again).OK()
+	}
+
+	// Two queued requests that the route has refused.
+	a.Publish("sdk:refused", turnBegins, gt.Delta("busy"))
+	for _, id := range []string{"one", "two"} {
+		a.With("Lastword-On-Busy", "queue").With("Prefer", "respond-async").
+			Post(chatPath, fmt.Sprintf(`{"id":"sdk:refused","messages":[{"id":%q,"role":"user","parts":[]}]}`, id)).Is(http.StatusAccepted)
+	}
+	a.Publish("sdk:refused", turnIsDone)
+	a.Eventually("both are refused", func() bool {
+		return a.Get(chatPath + "/sdk:refused/messages").OK().Matches(`{"refusal":{"request_id":"two"},"refused_earlier":[{"request_id":"one"}]}`)
+	})
+
+	// A turn that names no message, and is taken to answer the one that waits.
+	agent := a.leases("agent:begun")
+	a.sends("agent:begun", "q", "queue")
+	agent.Publish("agent:begun", turnBegins)
+
+	// A message that waits for an agent that subscribes.
+	a.sends("asked", "q", "queue")
+
+	a.remember(retriedChat+"/messages", omittingThread+"/messages", chatPath+"/sdk:empty/messages", chatPath+"/sdk:refused/messages", "/v1/sessions/agent:begun")
+}
+
+func checkRevisions(_ *testing.T, a *archive) {
+	a.Post(retriedChat+"/calls/open/claim", `{"owner":"page"}`).OK().Want(`{"claimed":true}`)
+	a.routeWillAnswer("on")
+	a.Post(chatPath, `{"id":"sdk:retried","message":{"id":"next","role":"user","parts":[]}}`).OK()
+	page := a.Get(retriedChat + "/messages").OK()
+	page.At("messages.0.message").Want(twoImages, archivedImage)
+	page.At("messages.1").Want(`{"retried_tool":true,"message":{"parts":[{"state":"output-denied"},{"state":"output-error"}]}}`)
+	page.At("messages.3").Want(`{"id":"on"}`)
+
+	a.Get(omittingThread + "/messages").OK().Want(`{"messages":[{"id":"q"},{"id":"kept"},{"id":"on"}]}`)
+
+	a.worker("agui:instructed-pushed", 0).pushes(`{"type":"RUN_STARTED"}`, `{"type":"MESSAGES_SNAPSHOT","messages":[{"id":"rules","role":"system","content":"Be brief."},`+
+		threadQuestion+`,{"id":"on","role":"user","content":"on"},{"id":"m","role":"assistant","content":"Yes."}]}`, `{"type":"RUN_FINISHED"}`)
+	a.Get("/v1/ag-ui/agui:instructed-pushed/messages").OK().Want(`{"messages":[{"id":"old"},{"id":"q"},{"id":"on"},{"id":"m"}]}`)
+
+	a.Publish("asked", `{"type":"turn.started","turn_id":"t","request_id":"q"}`, gt.Delta("answer"), turnIsDone)
+	a.Get("/v1/sessions/asked/messages").OK().Want(`{"messages":[{"id":"q"},{"message":{"text":"answer"}}]}`)
+}

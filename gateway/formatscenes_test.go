@@ -20,11 +20,27 @@ import (
 
 // Between them the scenes store every kind of record, and every part of a session's
 // state. Each leaves work unfinished, which its check then finishes from the archive.
+//
+// They are filled in this order, and checked in reverse. The slow ones come first, since the calls
+// that later ones leave owed would meanwhile use up their tries.
 var archiveScenes = []struct {
 	// since is the first format whose archives have the scene.
 	since       int
 	fill, check func(*testing.T, *archive)
 }{
+	{2, fillLifetimes, checkLifetimes},
+	{2, fillShed, checkShed},
+	{2, fillLost, checkLost},
+	{2, fillFull, checkFull},
+	{2, fillImports, checkImports},
+	{2, fillTenant, checkTenant},
+	{2, fillManyJobs, checkManyJobs},
+	{2, fillOptions, checkOptions},
+	{2, fillHomes, checkHomes},
+	{2, fillRevisions, checkRevisions},
+	{2, fillDecision, checkDecision},
+	{2, fillWorker, checkWorker},
+	{2, fillTimeline, checkTimeline},
 	{1, fillLog, checkLog},
 	{1, fillWaits, checkWaits},
 	{1, fillDispatch, checkDispatch},
@@ -34,6 +50,7 @@ var archiveScenes = []struct {
 	{2, fillThread, checkThread},
 	{2, fillQueues, checkQueues},
 	{2, fillPushes, checkPushes},
+	{2, fillOverdue, checkOverdue},
 }
 
 // archiveBackends is an agent that answers 202, an app's webhook, and its chat routes.
@@ -70,14 +87,17 @@ func (b *archiveBackends) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	switch err := json.Unmarshal(body, &d); {
-	case strings.HasSuffix(r.Header.Get("Lastword-Session"), "pushed") && r.Host != "app.test":
+	case strings.HasSuffix(r.Header.Get("Lastword-Session"), "pushed") && r.Host != "app.test" && b.chunks == nil:
+		if r.Header.Get("Lastword-Session") == workerSession {
+			w.Header().Set("Lastword-Format", "openai-chat")
+		}
 		b.turnTokens[r.Header.Get("Lastword-Session")] = r.Header.Get("Lastword-Turn-Token")
 		w.WriteHeader(http.StatusAccepted)
 	case r.Host == "route.test" && b.chunks != nil:
 		_, _ = w.WriteString("data: " + strings.Join(b.chunks, "\n\ndata: ") + "\n\n")
 		b.chunks, b.bodies[r.Header.Get("Lastword-Session")] = nil, body
 	case r.Host == "route.test" || err != nil || (b.deaf && !d.RunsTurn()):
-		w.WriteHeader(http.StatusServiceUnavailable)
+		http.Error(w, "not now", http.StatusServiceUnavailable)
 	default:
 		if b.heard = append(b.heard, d); d.RunsTurn() {
 			b.bodies[d.Session] = body
@@ -115,11 +135,27 @@ func (a *archive) agentGot(t *testing.T, sessionID string) gt.JSON {
 	return gt.JSONOf(t, a.backends.bodies[sessionID])
 }
 
+func (a *archive) sends(sessionID, id, when string) {
+	a.With("traceparent", viewersSpan).
+		Post("/v1/sessions/"+sessionID+"/commands", fmt.Sprintf(`{"type":"send","request_id":%q,"text":%[1]q,"when":%q}`, id, when)).OK()
+}
+
+// logs waits until a session has an event.
+func (a *archive) logs(sessionID, pattern string) {
+	a.Eventually(sessionID+" logs "+pattern, func() bool {
+		return slices.ContainsFunc(a.Events(sessionID).List(), func(e gt.JSON) bool { return e.Matches("%s", pattern) })
+	})
+}
+
 func (a *archive) command(sessionID, body string) gt.Response {
 	return a.Post("/v1/sessions/"+sessionID+"/commands", body)
 }
 
 func (a *archive) fenced(fence int64) gt.Caller { return a.With("Lastword-Fence", fmt.Sprint(fence)) }
+
+func (a *archive) leases(sessionID string) gt.Caller {
+	return a.fenced(int64(a.Post("/v1/sessions/"+sessionID+"/lease", plainLease).OK().At("fence").Int()))
+}
 
 const keyedStart = `{"type":"user.message","text":"é \ud83d","n":1234567890123456789}`
 
@@ -181,7 +217,7 @@ func fillWaits(_ *testing.T, a *archive) {
 
 	a.Publish("healing", turnBegins, attemptFails("HTTP 401"))
 
-	agent := a.fenced(int64(a.Post("/v1/sessions/recovering/lease", plainLease).OK().At("fence").Int()))
+	agent := a.leases("recovering")
 	agent.Publish("recovering", turnBegins, gt.Delta("unfinished"))
 	agent.Delete("/v1/sessions/recovering/lease").OK()
 }

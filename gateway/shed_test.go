@@ -262,7 +262,8 @@ func TestTheFirstFormatLosesNothingByShedding(t *testing.T) {
 			mustSucceed(t, os.CopyFS(dir, files))
 			data, err := fs.ReadFile(files, "remembered.json")
 			mustSucceed(t, err)
-			a, _ := openArchive(t, dir, kind, &archiveBackends{})
+			url, _ := serveArchive(t, dir, kind)
+			a := openArchive(t, dir, url, &archiveBackends{})
 			mustSucceed(t, json.Unmarshal(data, &a.remembered))
 			before := map[string]string{}
 			for _, listed := range a.Get("/v1/sessions").OK().At("sessions").List() {
