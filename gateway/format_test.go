@@ -153,13 +153,21 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 	}
 }
 
-// checkArchive opens an archive, and also an embedded store that has imported it.
-func checkArchive(t *testing.T, path, kind string, format int) {
-	dir := t.TempDir()
+func unpackArchive(t *testing.T, path string) (dir string, told remembered) {
+	dir = t.TempDir()
 	files, err := zip.OpenReader(path)
 	mustSucceed(t, err)
 	defer files.Close()
 	mustSucceed(t, os.CopyFS(dir, files))
+	data, err := fs.ReadFile(files, "remembered.json")
+	mustSucceed(t, err)
+	mustSucceed(t, json.Unmarshal(data, &told))
+	return dir, told
+}
+
+// checkArchive opens an archive, and also an embedded store that has imported it.
+func checkArchive(t *testing.T, path, kind string, format int) {
+	dir, told := unpackArchive(t, path)
 	url, _ := serveArchive(t, dir, kind)
 	if kind != "export" {
 		withStore(t, dir, url, true, func(st store.Store) {
@@ -169,11 +177,11 @@ func checkArchive(t *testing.T, path, kind string, format int) {
 			}
 		})
 	}
-	yearsLater(t, func(t *testing.T) { checkScenes(t, files, importArchive(t, dir), "", format, true) })
+	yearsLater(t, func(t *testing.T) { checkScenes(t, told, importArchive(t, dir), "", format, true) })
 	if kind == "embedded" {
-		yearsLater(t, func(t *testing.T) { checkScenes(t, files, dir, url, format, false) })
+		yearsLater(t, func(t *testing.T) { checkScenes(t, told, dir, url, format, false) })
 	} else if kind != "export" {
-		checkScenes(t, files, dir, url, format, false)
+		checkScenes(t, told, dir, url, format, false)
 	}
 }
 
@@ -186,16 +194,13 @@ func yearsLater(t *testing.T, test func(*testing.T)) {
 	})
 }
 
-func checkScenes(t *testing.T, files fs.FS, dir, url string, format int, exported bool) {
+func checkScenes(t *testing.T, told remembered, dir, url string, format int, exported bool) {
 	var options []gt.Option
 	if format > eventlog.FirstFormat {
 		options = append(options, impatient, cancellingUnwatched) // For checkOverdue.
 	}
 	a := openArchive(t, dir, url, &archiveBackends{}, options...)
-	a.exported = exported
-	data, err := fs.ReadFile(files, "remembered.json")
-	mustSucceed(t, err)
-	mustSucceed(t, json.Unmarshal(data, &a.remembered))
+	a.remembered, a.exported = told, exported
 	for path, answer := range a.Answers {
 		a.Get(path).OK().Want("%s", answer)
 	}

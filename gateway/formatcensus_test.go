@@ -36,7 +36,6 @@ var notArchived = map[string]string{
 	"session.state.jobPlaces":     inMemory,
 	"run.Sync.Active":             inResponses,
 	"workfolder.Copy.Files":       inResponses,
-	"conversation.state.Legacy":   "it takes a session of format 1 with over 1,000 turns, which e2e/upgrade makes with the release",
 }
 
 const inMemory, inResponses = "it is only in memory", "it is only in responses"

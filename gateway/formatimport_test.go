@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/store"
 	"github.com/lastword-gateway/lastword/internal/store/stores"
+	gt "github.com/lastword-gateway/lastword/internal/testkit/gatewaytest"
 	"github.com/lastword-gateway/lastword/internal/transfer"
 )
 
@@ -55,13 +57,9 @@ func fillImports(t *testing.T, a *archive) {
 	importInto(a.Caller, a.Notes["export"]).OK()
 	a.Publish("imported", ping)
 
-	a.Stop()
-	withStore(t, a.Config.DataDir, a.Config.Store, false, func(st store.Store) {
-		commit := &store.Commit{Session: "half-imported", Active: time.Now()}
-		session.PreparePlaceholder(commit, "dead")
-		_, err := st.Commit(t.Context(), commit)
-		mustSucceed(t, err)
-	})
+	commit := &store.Commit{Session: "half-imported"}
+	session.PreparePlaceholder(commit, "dead")
+	a.commitsDirectly(t, commit)
 	a.restartWith()
 }
 
@@ -74,4 +72,51 @@ func checkImports(_ *testing.T, a *archive) {
 		a.Delete("/v1/sessions/half-imported").Refused(http.StatusNotFound, "not_found") // It is erased all the same.
 	}
 	a.Publish("half-imported", ping)
+}
+
+const (
+	halfMoved = "half-moved"
+	// The answer is more than the conversation reads from a log of format 1 in one step.
+	halfMovedDeltas, halfMovedDelta = 90, 100 << 10
+)
+
+func withRoomForLargeLogs(c *gateway.Config) { c.RetainBytes, c.InlineBytes = 64<<20, 1<<20 }
+
+// fillHalfMoved leaves a session of format 1 whose conversation has read only part of its log. No build
+// after the first begins a turn in that format, so the session starts as a copy of an archived one.
+func fillHalfMoved(t *testing.T, a *archive) {
+	var first store.Snapshot
+	dir, _ := unpackArchive(t, "testdata/formats/1-embedded.zip")
+	withStore(t, dir, "", true, func(st store.Store) {
+		var err error
+		first, err = st.Read(t.Context(), store.Query{Session: "cancelling", State: true, Tail: true})
+		mustSucceed(t, err)
+	})
+	a.commitsDirectly(t, &store.Commit{Session: halfMoved, Head: first.Head, HotState: first.HotState, State: first.State, Tail: store.Journal{Append: first.Tail}})
+	a.restartWith(withRoomForLargeLogs)
+	for range halfMovedDeltas {
+		a.Publish(halfMoved, gt.Delta(strings.Repeat("x", halfMovedDelta)))
+	}
+	a.Publish(halfMoved, turnIsDone)
+	a.sends(halfMoved, "q", "queue")
+}
+
+func checkHalfMoved(t *testing.T, a *archive) {
+	a.restartWith(withRoomForLargeLogs)
+	a.sends(halfMoved, "more", "queue")
+	last := a.Get("/v1/sessions/" + halfMoved + "/messages?limit=2").OK().Want(`{"messages":[{"id":"q"},{"id":"more"}]}`)
+	answer := a.Get("/v1/sessions/" + halfMoved + "/messages?before=" + last.At("next").Text()).OK()
+	if !bytes.Contains(answer.Raw, []byte(`"`+strings.Repeat("x", halfMovedDeltas*halfMovedDelta)+`"`)) {
+		t.Errorf("the answer is not whole in a page of %d bytes", len(answer.Raw))
+	}
+}
+
+// commitsDirectly stops the node, and stores what no request can.
+func (a *archive) commitsDirectly(t *testing.T, commit *store.Commit) {
+	a.Stop()
+	withStore(t, a.Config.DataDir, a.Config.Store, false, func(st store.Store) {
+		commit.Active = time.Now()
+		_, err := st.Commit(t.Context(), commit)
+		mustSucceed(t, err)
+	})
 }

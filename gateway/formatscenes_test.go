@@ -33,6 +33,7 @@ var archiveScenes = []struct {
 	{2, fillLost, checkLost},
 	{2, fillFull, checkFull},
 	{2, fillImports, checkImports},
+	{2, fillHalfMoved, checkHalfMoved},
 	{2, fillTenant, checkTenant},
 	{2, fillManyJobs, checkManyJobs},
 	{2, fillOptions, checkOptions},

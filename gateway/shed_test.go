@@ -1,12 +1,8 @@
 package gateway_test
 
 import (
-	"archive/zip"
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -255,16 +251,9 @@ func TestTheFirstFormatLosesNothingByShedding(t *testing.T) {
 	for _, kind := range []string{"embedded", "redis"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			dir := t.TempDir()
-			files, err := zip.OpenReader("testdata/formats/1-" + kind + ".zip")
-			mustSucceed(t, err)
-			defer files.Close()
-			mustSucceed(t, os.CopyFS(dir, files))
-			data, err := fs.ReadFile(files, "remembered.json")
-			mustSucceed(t, err)
+			dir, told := unpackArchive(t, "testdata/formats/1-"+kind+".zip")
 			url, _ := serveArchive(t, dir, kind)
 			a := openArchive(t, dir, url, &archiveBackends{})
-			mustSucceed(t, json.Unmarshal(data, &a.remembered))
 			before := map[string]string{}
 			for _, listed := range a.Get("/v1/sessions").OK().At("sessions").List() {
 				id := listed.At("session").Text()
@@ -275,7 +264,7 @@ func TestTheFirstFormatLosesNothingByShedding(t *testing.T) {
 			for id, want := range before {
 				wantSame(t, id, fmt.Sprint(a.Events(id), branch(a.Node, "/v1/sessions/"+id, 50)), want)
 			}
-			for path, answer := range a.Answers {
+			for path, answer := range told.Answers {
 				a.Get(path).OK().Want("%s", answer)
 			}
 		})
