@@ -91,7 +91,7 @@ func TestHealthySessionsAreListedWhileAnotherShardIsDown(t *testing.T) {
 	n.Publish(healthy[0], `{"type":"tick"}`)
 	var listed []string
 	for _, state := range n.Get("/v1/sessions?prefix=a:").OK().At("sessions").List() {
-		listed = append(listed, strings.Trim(state.At("session").String(), `"`))
+		listed = append(listed, state.At("session").Text())
 	}
 	if want := []string{healthy[0], healthy[2], healthy[1]}; !slices.Equal(listed, want) {
 		t.Errorf("listed %q, want %q", listed, want)
