@@ -32,7 +32,7 @@ func (r *run) eraseUsers(ctx context.Context, home int) {
 	var users []*user
 	c := r.caller()
 	c.patience = r.setup.eraseTakes
-	for i := 0; !r.windingDown.Load() && sleep(ctx, 150*time.Millisecond+r.setup.eraseTakes/2); i++ {
+	for i := 0; !r.windingDown.Load() && sleep(ctx, r.size.betweenErases+r.setup.eraseTakes/2); i++ {
 		for len(users) <= i+usersAhead && ctx.Err() == nil {
 			users = append(users, c.makeUser(ctx, fmt.Sprintf("erased:%d:%d:", home, len(users))))
 		}
@@ -57,7 +57,7 @@ func (c *caller) makeUser(ctx context.Context, prefix string) *user {
 	for i := 0; len(u.sessions) < sessionsPerUser && ctx.Err() == nil; i++ {
 		c.at = c.nodes[i%len(c.nodes)]
 		id := fmt.Sprint(prefix, i)
-		if r, err := c.try(ctx, time.Second, http.MethodPost, "/v1/sessions/"+id+"/events", `{"type":"note"}`, nil); err == nil && r.Status == http.StatusOK {
+		if r, err := c.try(ctx, time.Second, http.MethodPost, "/v1/sessions/"+id+"/events", `{"type":"note"}`, nil); err == nil && r.status == http.StatusOK {
 			u.sessions = append(u.sessions, id)
 		} else {
 			sleep(ctx, 100*time.Millisecond)

@@ -31,6 +31,8 @@ type lane struct {
 	// between two turns of the session that they are aimed at.
 	spare int
 	kinds []kind
+	// outages is true if its faults are those of a node or of the store.
+	outages bool
 }
 
 type kind struct {
@@ -40,7 +42,7 @@ type kind struct {
 
 // lanesOn returns the lanes of a run: one for its nodes, one for its store, and those of any run.
 func lanesOn(s store, nodes []*node) []lane {
-	ofNodes := lane{3 * time.Second, 1, []kind{{"node killed", killNode}, {"node stopped", stopNode}}}
+	ofNodes := lane{3 * time.Second, 1, []kind{{"node killed", killNode}, {"node stopped", stopNode}}, true}
 	if len(nodes) == 1 {
 		ofNodes.rest *= 8 // Nothing is served while the only node is down.
 	} else {
@@ -48,15 +50,19 @@ func lanesOn(s store, nodes []*node) []lane {
 			kind{"node's links to the store cut", breakStoreLinks((*harness.Proxy).Cut)},
 			kind{"node's links to the store swallowed", breakStoreLinks((*harness.Proxy).Swallow)})
 	}
-	return append([]lane{ofNodes, {14 * time.Second, 0, s.faults()}}, clientLanes...)
+	return append([]lane{ofNodes, {14 * time.Second, 0, s.faults(), true}}, clientLanes...)
 }
 
 var clientLanes = []lane{
-	{2 * time.Second, 4, []kind{
+	{rest: 2 * time.Second, spare: 4, kinds: []kind{
 		{"producer killed", befall(false)},
 		{"producer paused", befall(true)},
 	}},
-	{1500 * time.Millisecond, 7, []kind{
+	{rest: 8 * time.Second, spare: 1, kinds: []kind{
+		{"worker killed", befallWorker(false)},
+		{"worker paused", befallWorker(true)},
+	}},
+	{rest: 1500 * time.Millisecond, spare: 7, kinds: []kind{
 		{"viewer's link cut", cutViewer},
 		{"viewer's link swallowed", func(f *injection) { f.viewerLink(false).swallowed.Store(true) }},
 		{"viewer stalled", stallViewer},
@@ -71,18 +77,28 @@ type injection struct {
 	*rand.Rand
 	ctx  context.Context
 	kind string
+	// struck is when it happened, if it has.
+	struck int64
 }
 
 func (r *run) runLane(ctx context.Context, index int) {
-	schedule, kinds := rand.New(rand.NewPCG(r.seed, uint64(index))), slices.Clone(r.lanes[index].kinds)
+	l, rests := r.lanes[index], r.size.clientRests
+	if l.outages {
+		rests = r.size.outageRests
+	}
+	schedule, kinds := rand.New(rand.NewPCG(r.seed, uint64(index))), slices.Clone(l.kinds)
 	for {
 		schedule.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 		for _, k := range kinds {
 			f := &injection{run: r, Rand: rand.New(rand.NewPCG(schedule.Uint64(), 0)), ctx: ctx, kind: k.name}
-			if !sleep(ctx, f.upTo(time.Duration(float64(r.lanes[index].rest)*r.size.rests))) || r.faultsOver.Load() {
+			if !sleep(ctx, f.upTo(time.Duration(float64(l.rest)*rests))) || r.faultsOver.Load() {
 				return
 			}
-			k.inject(f)
+			if k.inject(f); l.outages {
+				r.mu.Lock()
+				r.record.Outages = append(r.record.Outages, check.Span{From: f.struck, To: now()})
+				r.mu.Unlock()
+			}
 		}
 	}
 }
@@ -95,7 +111,8 @@ func (f *injection) upTo(longest time.Duration) time.Duration {
 func (f *injection) strike(session string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.record.Faults = append(f.record.Faults, check.Fault{Kind: f.kind, Session: session, At: now()})
+	f.struck = now()
+	f.record.Faults = append(f.record.Faults, check.Fault{Kind: f.kind, Session: session, At: f.struck})
 }
 
 func (f *injection) node() *node { return f.nodes[f.IntN(len(f.nodes))] }
@@ -150,6 +167,20 @@ func befall(pause bool) func(*injection) {
 		case s.mishaps <- m:
 			<-m.struck
 			f.strike(s.id)
+		case <-f.ctx.Done():
+		}
+	}
+}
+
+// befallWorker kills or pauses the next worker that has pushed a part of its answer.
+func befallWorker(pause bool) func(*injection) {
+	return func(f *injection) {
+		m := workerMishap{strike: f.strike}
+		if pause {
+			m.pause = shortLease + f.upTo(2*recoveryWindow)
+		}
+		select {
+		case f.workerMishaps <- m:
 		case <-f.ctx.Done():
 		}
 	}

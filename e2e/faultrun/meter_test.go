@@ -4,9 +4,13 @@ package faultrun
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
+
+	"github.com/lastword-gateway/lastword/e2e/faultrun/check"
 )
 
 // queueLimit is all that a viewer may cost: its budget, the reserve for control
@@ -23,7 +27,11 @@ type meter struct {
 func (m *meter) sample(ctx context.Context, r *run) {
 	for _, n := range r.nodes {
 		// A node that is dead or stopped is skipped.
-		described, _ := (&caller{at: n}).try(ctx, 200*time.Millisecond, http.MethodGet, "/v1/node", "", nil)
+		got, _ := (&caller{at: n}).try(ctx, 200*time.Millisecond, http.MethodGet, "/v1/node", "", nil)
+		var described reply
+		if json.Unmarshal(got.body, &described) != nil {
+			continue
+		}
 		for _, socket := range described.Sockets {
 			m.fullestQueue, m.paused = max(m.fullestQueue, socket.QueuedBytes), m.paused || socket.Pauses > 0
 			if socket.QueuedBytes > queueLimit {
@@ -74,5 +82,27 @@ func (r *run) lacking() string {
 	case r.failsOver() && !r.erasedInAFailover():
 		return "an erase during a failover"
 	}
+	activity := r.record.Activity()
+	for _, kind := range activities() {
+		if activity[kind].InOutage < r.size.ofEachKind {
+			return "in an outage, " + kind
+		}
+	}
 	return ""
+}
+
+// activities are the kinds of check.Activity that a run must have, each during outages.
+func activities() []string {
+	kinds := []string{"request: queued", "request: repeated", "neighbour: frame"}
+	for _, action := range deck {
+		kinds = append(kinds, "request: "+string(action))
+	}
+	for _, framework := range []bool{false, true} {
+		kinds = append(kinds, check.AnswerKind(framework, false), check.AnswerKind(framework, true))
+	}
+	for _, t := range trespasses {
+		kinds = append(kinds, "neighbour: "+t.kind)
+	}
+	slices.Sort(kinds)
+	return slices.Compact(kinds)
 }

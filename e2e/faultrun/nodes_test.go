@@ -3,21 +3,15 @@
 package faultrun
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
-	"net/http"
-	"slices"
-	"strings"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/lastword-gateway/lastword/e2e/faultrun/check"
 	"github.com/lastword-gateway/lastword/e2e/internal/harness"
 )
 
@@ -46,13 +40,18 @@ type node struct {
 }
 
 func startNodes(t *testing.T, s store, agentURL string) []*node {
+	settings := filepath.Join(t.TempDir(), "lastword.yaml")
+	agents := fmt.Sprintf(`agents: {"*:native-": {url: "%[1]s/chat"}, "*:sdk-": {url: "%[1]s/chat", format: ai-sdk}}`, agentURL)
+	if err := os.WriteFile(settings, []byte(agents), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	nodes := s.places()
 	for _, n := range nodes {
 		n.t, n.env = t, append(n.env, harness.Credentials...)
 		for name, value := range map[string]any{
-			"AGENT_URL": agentURL, "LEASE_TTL": leaseTTL, "RECOVERY_WINDOW": recoveryWindow, "HEARTBEAT": heartbeat,
+			"AGENT_URL": agentURL + "/turn", "LEASE_TTL": leaseTTL, "RECOVERY_WINDOW": recoveryWindow, "HEARTBEAT": heartbeat,
 			"BUDGET": fmt.Sprint(budget, "B"), "INLINE_BYTES": fmt.Sprint(inlineBytes, "B"), "RETAIN_BYTES": fmt.Sprint(retainBytes, "B"),
-			"RETRY_WAITS": "200ms,400ms,800ms", "CANCEL_TIMEOUT": "500ms",
+			"RETRY_WAITS": "200ms,400ms,800ms", "CANCEL_TIMEOUT": "500ms", "CONFIG": settings,
 		} {
 			n.env = append(n.env, fmt.Sprint("LASTWORD_", name, "=", value))
 		}
@@ -81,110 +80,4 @@ func (n *node) address() (string, error) {
 		return running.Address, nil
 	}
 	return "", errNodeDown
-}
-
-// caller is a backend's HTTP client. It keeps to one node until that fails it.
-type caller struct {
-	t     *testing.T
-	nodes []*node
-	at    *node
-	// patience is added to the time that a first try gets.
-	patience time.Duration
-}
-
-type reply struct {
-	Status int `json:"-"`
-	Error  struct {
-		Code, Message string
-		Expected      int
-	}
-	Seq, Duplicates, Dropped, Head int
-	Fence                          int64
-	Token                          string
-	Turn                           *struct {
-		ID         string `json:"turn_id"`
-		FinishedAt int64  `json:"finished_at"`
-	}
-	PendingJobs []struct{ Job string } `json:"pending_jobs"`
-	Unanswered  []json.RawMessage
-	Events      []json.RawMessage
-	Next        *int
-	Sockets     []struct {
-		Subject     string
-		QueuedBytes int `json:"queued_bytes"`
-		Pauses      int
-	}
-
-	span    check.Span
-	awaited int
-}
-
-func (r reply) turnIsOpen() bool { return r.Turn != nil && r.Turn.FinishedAt == 0 }
-
-func (r reply) ack() check.Ack { return check.Ack{Span: r.span, Awaited: r.awaited, Seq: r.Seq} }
-
-var pool = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
-
-// call repeats a request until it has an answer other than 503, or ctx ends. It
-// gives up on a node early, so the request that it abandons may still be committed
-// after its repeat. Any answer but 200 or one of the codes fails the run.
-func (c *caller) call(ctx context.Context, method, path, body string, header http.Header, codes ...string) (reply, bool) {
-	for timeout := time.Second; ctx.Err() == nil; timeout += timeout / 4 {
-		if c.at == nil {
-			c.at = c.nodes[rand.IntN(len(c.nodes))]
-		}
-		r, err := c.try(ctx, min(c.patience+timeout, harness.Patience), method, path, body, header)
-		if err == nil && r.Status != http.StatusServiceUnavailable {
-			if r.Status != http.StatusOK && !slices.Contains(codes, r.Error.Code) {
-				c.t.Errorf("%s %s: %d %+v", method, path, r.Status, r.Error)
-			}
-			return r, true
-		}
-		if c.at = nil; !errors.Is(err, context.DeadlineExceeded) {
-			timeout = time.Second
-			sleep(ctx, 100*time.Millisecond)
-		}
-	}
-	return reply{}, false
-}
-
-func (c *caller) try(ctx context.Context, timeout time.Duration, method, path, body string, header http.Header) (r reply, err error) {
-	address, err := c.at.address()
-	if err != nil {
-		return r, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+address+path, strings.NewReader(body))
-	if err != nil {
-		return r, err
-	}
-	if header != nil {
-		request.Header = header.Clone()
-	}
-	request.Header.Set("Authorization", "Bearer "+harness.APIKey)
-	r.span.From, r.awaited = now(), c.at.awaits
-	response, err := pool.Do(request)
-	if err != nil {
-		return r, err
-	}
-	defer response.Body.Close()
-	content, err := io.ReadAll(response.Body)
-	if err != nil {
-		return r, err
-	}
-	r.span.To, r.Status = now(), response.StatusCode
-	return r, json.Unmarshal(content, &r)
-}
-
-func now() int64 { return time.Now().UnixMilli() }
-
-// sleep reports whether ctx is still alive.
-func sleep(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
-	}
 }

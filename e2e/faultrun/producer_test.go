@@ -100,7 +100,7 @@ func (s *session) awaitEnding(ctx context.Context) (state reply) {
 		if !ok {
 			break
 		}
-		if state = latest; !state.turnIsOpen() && len(state.Unanswered) == 0 {
+		if state = latest; !state.Turn.isOpen() && len(state.Unanswered) == 0 {
 			return state
 		}
 	}
@@ -150,7 +150,7 @@ func (p *producer) work(ctx context.Context) {
 func (p *producer) acquire(ctx context.Context) bool {
 	for {
 		granted, ok := p.call(ctx, http.MethodPost, p.session.path("/lease"), `{"owner":"agent"}`, nil, "lease_held")
-		if p.fence = granted.Fence; granted.Status == http.StatusOK {
+		if p.fence = granted.Fence; granted.status == http.StatusOK {
 			return true
 		}
 		if !ok || !sleep(ctx, 150*time.Millisecond) {
@@ -171,7 +171,7 @@ func (p *producer) publish(ctx context.Context, lines []line) bool {
 		header, body := p.request()
 		answer, _ := p.call(ctx, http.MethodPost, p.session.path("/events"), body, header, "fenced", "offset_gap")
 		switch {
-		case answer.Status == http.StatusOK:
+		case answer.status == http.StatusOK:
 			p.acknowledge(answer)
 		case answer.Error.Code == "offset_gap":
 			// A failover has lost what was acknowledged, which the checker will judge.

@@ -4,14 +4,12 @@ package faultrun
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"maps"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,26 +21,37 @@ import (
 )
 
 var (
-	seed = flag.Uint64("seed", 1, "chooses the faults and the workload")
-	long = flag.Bool("long", false, "make the long run, of about five minutes for each store")
+	seed   = flag.Uint64("seed", 1, "chooses the faults and the workload")
+	faults = flag.Int("faults", 0, "make a long run, with this many faults on each store")
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 // size is how large a run is. It ends by what it has done, never by the clock.
 type size struct {
-	leased, dispatched int
-	// rests scales the pauses between faults.
-	rests float64
+	// Each of the users has a chat with a native agent and one with an AI SDK route at any time.
+	leased, dispatched, users int
+	// loudest bounds the deltas in one publish of a loud session.
+	loudest int
+	// outageRests scales the pauses between the faults of nodes and of the store, and clientRests the others.
+	outageRests, clientRests float64
+	betweenErases            time.Duration
 
 	faults, ofEachKind, events, jobs, leasedTurns int
 }
 
-var (
-	shortRun   = size{leased: 7, dispatched: 1, rests: 0.2, faults: 40, ofEachKind: 1, events: 10_000, jobs: 100, leasedTurns: 20}
-	shorterRun = size{leased: 6, dispatched: 1, rests: 0.2, faults: 40, ofEachKind: 1, events: 3000, jobs: 30, leasedTurns: 5}
-	longRun    = size{leased: 28, dispatched: 4, rests: 1, faults: 500, ofEachKind: 6, events: 1_000_000, jobs: 10_000, leasedTurns: 1000}
-)
+var shortRun = size{
+	leased: 5, dispatched: 1, users: 1, loudest: 640, outageRests: 0.2, clientRests: 0.2, betweenErases: 150 * time.Millisecond,
+	faults: 40, ofEachKind: 1, events: 3000, jobs: 30, leasedTurns: 5,
+}
+
+// longRun has just enough work for each fault to meet some, and more of its faults are outages.
+func longRun(faults int) size {
+	return size{
+		leased: 3, dispatched: 1, users: 2, loudest: 64, outageRests: 0.5, clientRests: 2, betweenErases: time.Second,
+		faults: faults, ofEachKind: 1 + faults/250, events: 10 * faults, jobs: faults, leasedTurns: faults / 20,
+	}
+}
 
 type run struct {
 	t        *testing.T
@@ -52,11 +61,17 @@ type run struct {
 	lanes    []lane
 	nodes    []*node
 	sessions []*session
+	results  *summary
+	// chats has each *chat by its id, and names numbers their messages, requests and calls.
+	chats sync.Map
+	names atomic.Uint64
+	// workerMishaps are taken by a worker in mid-answer.
+	workerMishaps chan workerMishap
 
-	faultsOver, windingDown atomic.Bool
-	producers, viewers      sync.WaitGroup
-	jobs, gaps, resets      atomic.Int64
-	meter                   meter
+	faultsOver, windingDown     atomic.Bool
+	producers, viewers, workers sync.WaitGroup
+	jobs, gaps, resets          atomic.Int64
+	meter                       meter
 
 	mu     sync.Mutex
 	record check.Record
@@ -65,12 +80,17 @@ type run struct {
 }
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
+	var results summary
+	t.Cleanup(func() { t.Logf("seed %d\n%s", *seed, results.table()) })
 	for _, setup := range setups {
 		t.Run(setup.name, func(t *testing.T) {
-			r := &run{t: t, seed: *seed, setup: setup, size: longRun, record: check.Record{RetainBytes: retainBytes}}
-			if !*long {
-				t.Parallel() // A short run mostly waits for its faults to heal.
-				r.size = setup.short
+			t.Parallel() // A run mostly waits for its faults to heal.
+			r := &run{
+				t: t, seed: *seed, setup: setup, size: shortRun, results: &results,
+				workerMishaps: make(chan workerMishap), record: check.Record{RetainBytes: retainBytes},
+			}
+			if *faults > 0 {
+				r.size = longRun(*faults)
 			}
 			r.run()
 		})
@@ -82,13 +102,19 @@ func (r *run) run() {
 	for i := range r.size.leased + r.size.dispatched {
 		r.sessions = append(r.sessions, &session{run: r, index: uint64(i + 1), id: fmt.Sprint("s", i), loud: i%2 == 0, mishaps: make(chan mishap)})
 	}
-	backend := httptest.NewServer(http.HandlerFunc(r.answerDispatch))
-	t.Cleanup(backend.Close)
+	ctx, stop := context.WithCancel(t.Context())
+	agents := http.NewServeMux()
+	agents.HandleFunc("/turn", r.answerDispatch)
+	agents.HandleFunc("/chat", func(w http.ResponseWriter, request *http.Request) { r.answerChat(ctx, w, request) })
+	backend := httptest.NewServer(agents)
+	t.Cleanup(func() {
+		backend.Close()
+		r.workers.Wait()
+	})
 	store := r.setup.start(t)
 	r.nodes = startNodes(t, store, backend.URL)
 	r.lanes = lanesOn(store, r.nodes)
 
-	ctx, stop := context.WithCancel(t.Context())
 	defer r.viewers.Wait()
 	defer r.producers.Wait()
 	defer stop()
@@ -102,10 +128,18 @@ func (r *run) run() {
 	r.producers.Wait()
 	r.collect(ctx)
 	stop()
+	r.viewers.Wait()
 	r.judge(time.Since(began))
 }
 
 func (r *run) caller() *caller { return &caller{t: r.t, nodes: r.nodes} }
+
+func (r *run) anyNode() *node { return r.nodes[rand.IntN(len(r.nodes))] }
+
+func (r *run) mint(ctx context.Context, claims string) string {
+	minted, _ := r.caller().call(ctx, http.MethodPost, "/v1/tokens", claims, nil)
+	return minted.Token
+}
 
 // failsOver is false for the embedded store, which has no replica.
 func (r *run) failsOver() bool { return r.mostAwaited() > 0 }
@@ -118,10 +152,16 @@ func (r *run) sessionNamed(id string) *session {
 
 // startWork gives each session its producer and three viewers: a socket, an SSE
 // stream, and a socket that it shares with three other sessions. Each node gets an eraser.
+// The users start their chats, and the neighbour its tries.
 func (r *run) startWork(ctx context.Context) {
 	for i := range r.nodes {
 		r.producers.Go(func() { r.eraseUsers(ctx, i) })
 	}
+	for user := range r.size.users {
+		r.producers.Go(func() { r.holdChats(ctx, user, false) })
+		r.producers.Go(func() { r.holdChats(ctx, user, true) })
+	}
+	r.startNeighbour(ctx)
 	var viewers []*viewer
 	for i, s := range r.sessions {
 		viewers = append(viewers, r.newViewer("socket-"+s.id, false, s), r.newViewer("sse-"+s.id, true, s))
@@ -177,6 +217,11 @@ func (r *run) collect(ctx context.Context) {
 			}
 		})
 	}
+	collecting.Go(func() {
+		for _, c := range r.chats.Range {
+			c.(*chat).collect(ctx)
+		}
+	})
 	collecting.Wait()
 }
 
@@ -202,50 +247,4 @@ func (s *session) collect(ctx context.Context, must bool) (record *check.Session
 		record.Log, after, quiet = append(record.Log, page.Events...), page.Next, quiet && page.Head == state.Seq
 	}
 	return record, quiet
-}
-
-func (r *run) judge(took time.Duration) {
-	t, report := r.t, check.Check(&r.record)
-	for _, violation := range report.Violations {
-		t.Error(violation)
-	}
-	if report.Violations != nil {
-		file := filepath.Join(t.ArtifactDir(), "record.json")
-		data, _ := json.Marshal(&r.record)
-		t.Log("with -artifacts, the record is kept as", file, os.WriteFile(file, data, 0o600))
-	}
-	atLeast := func(what string, got, want int) {
-		if t.Logf("%-45s %d", what, got); got < want {
-			t.Errorf("the run needs %d %s", want, what)
-		}
-	}
-	t.Logf("seed %d took %v", r.seed, took.Round(time.Second))
-	atLeast("faults", len(r.record.Faults), r.size.faults)
-	for _, l := range r.lanes {
-		for _, k := range l.kinds {
-			atLeast("mid-turn: "+k.name, report.MidTurn[k.name], r.size.ofEachKind)
-		}
-	}
-	atLeast("events", report.Events, r.size.events)
-	atLeast("events that no viewer or final log has", report.Unseen, 0)
-	atLeast("deliveries", report.Deliveries, r.size.events)
-	atLeast("jobs", report.Jobs, r.size.jobs)
-	atLeast("jobs left as lost", report.LostJobs, 0)
-	atLeast("leased turns", report.LeasedTurns, r.size.leasedTurns)
-	atLeast("dispatched turns", report.DispatchedTurns, 1)
-	for _, ending := range slices.Sorted(maps.Keys(report.Endings)) {
-		atLeast(ending, report.Endings[ending], 0)
-	}
-	for awaits := range r.mostAwaited() + 1 {
-		atLeast(fmt.Sprint("acknowledgements that awaited replicas: ", awaits), report.Acks[awaits], 1)
-		atLeast("of those, lost in a failover", report.RolledBack[awaits], 0)
-		atLeast("erases lost in a failover", report.ErasesRolledBack[awaits], 0)
-	}
-	atLeast("erases", report.Erases, 1)
-	if r.failsOver() {
-		atLeast("of those, during a failover", report.ErasesInFailover, 1)
-		atLeast("resets", report.Resets, 1)
-	}
-	atLeast("gaps", report.Gaps, 1)
-	atLeast("bytes in the fullest queue seen", r.meter.fullestQueue, 0)
 }

@@ -56,7 +56,7 @@ func (s *script) rest() time.Duration {
 func (s *script) step() (lines []line) {
 	deltas, padding := s.random.IntN(4), ""
 	if s.session.loud {
-		deltas = s.random.IntN(640)
+		deltas = s.random.IntN(s.session.run.size.loudest)
 	}
 	if s.session.floodsOwed.Load() > 0 && s.session.floodsOwed.Add(-1) >= 0 {
 		deltas, padding = 64, " "+strings.Repeat("~", floodBytes/64)

@@ -21,18 +21,16 @@ type store interface {
 type setup struct {
 	name  string
 	start func(*testing.T) store
-	// short is the size of the run that CI makes.
-	short size
 	// eraseTakes is how long an erase by prefix may take on a busy machine, where that is not brief.
 	eraseTakes time.Duration
 }
 
 var setups = []setup{
-	{"sentinel", startSentinel, shortRun, 0},
-	{"postgresql", startPostgreSQL, shorterRun, 0},
+	{"sentinel", startSentinel, 0},
+	{"postgresql", startPostgreSQL, 0},
 	// An erase by prefix reads each of a Cluster's 16,384 slots.
-	{"cluster", startCluster, shorterRun, 3 * time.Second},
-	{"embedded", startEmbedded, shorterRun, 0},
+	{"cluster", startCluster, 3 * time.Second},
+	{"embedded", startEmbedded, 0},
 }
 
 // failOver is a fault during which commits may be lost. stage gets how long the replicas lag behind

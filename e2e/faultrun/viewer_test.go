@@ -59,7 +59,7 @@ func (r *run) newViewer(name string, sse bool, sessions ...*session) *viewer {
 
 func (v *viewer) watchAll(ctx context.Context) {
 	for dialled := int64(0); sleep(ctx, max(time.Until(time.UnixMilli(v.awayUntil.Load())), rand.N(200*time.Millisecond))); {
-		address, err := v.run.nodes[rand.IntN(len(v.run.nodes))].address()
+		address, err := v.run.anyNode().address()
 		if err != nil || (v.token == "" && !v.mint(ctx)) {
 			continue
 		}
@@ -76,9 +76,8 @@ func (v *viewer) watchAll(ctx context.Context) {
 }
 
 func (v *viewer) mint(ctx context.Context) bool {
-	minted, ok := v.run.caller().call(ctx, http.MethodPost, "/v1/tokens", fmt.Sprintf(`{"sub":%q,"sessions":["*"]}`, v.name), nil)
-	v.token = minted.Token
-	return ok
+	v.token = v.run.mint(ctx, fmt.Sprintf(`{"sub":%q,"sessions":["*"]}`, v.name))
+	return v.token != ""
 }
 
 // connection is one of a viewer's connections.
@@ -100,12 +99,11 @@ func (c *connection) client() *http.Client {
 }
 
 func (c *connection) readSocket(ctx context.Context, address string) {
-	socket, _, err := websocket.Dial(ctx, "ws://"+address+"/v1/ws", &websocket.DialOptions{HTTPClient: c.client()}) //nolint:bodyclose // Dial closes it.
+	socket, err := c.dial(ctx, address)
 	if err != nil {
 		return
 	}
 	defer socket.CloseNow()
-	socket.SetReadLimit(1 << 20)
 	// A write that fails shows at the next read.
 	send := func(frame map[string]string) { _ = wsjson.Write(ctx, socket, frame) }
 	send(map[string]string{"type": "auth", "token": c.token})

@@ -8,13 +8,15 @@ import (
 // Promise is one of the protocol's promises, by its number.
 type Promise int
 
-// The five promises.
+// The seven promises.
 const (
 	Stored Promise = iota + 1
 	InOrderOnce
 	LastWord
 	SlowIsNotFatal
 	EveryTurnEnds
+	OneConversation
+	NeighboursAreSafe
 )
 
 // Violation is a promise that the record shows to be broken.
@@ -48,6 +50,8 @@ type Report struct {
 	// ErasesRolledBack is like RolledBack, for those of the Erases that were made in a failover.
 	Erases, ErasesInFailover int
 	ErasesRolledBack         map[int]int
+	// These count what was compared in the chats. What a failover may have taken back is left out.
+	ChatTurns, WholeAnswers, PathsGiven, Pages, Streams, ErasedTexts int
 }
 
 // Check judges a record.
@@ -61,6 +65,10 @@ func Check(record *Record) *Report {
 		spans := (&audit{record: record, session: s, report: report}).run()
 		turns[s.ID], turns[""] = spans, append(turns[""], spans...)
 	}
+	for _, chat := range record.Chats {
+		turns[chat.ID] = checkChat(record, chat, report)
+	}
+	checkNeighbour(record, report)
 	for _, fault := range record.Faults {
 		if slices.ContainsFunc(turns[fault.Session], Span{fault.At, fault.At}.overlaps) {
 			report.MidTurn[fault.Kind]++
@@ -80,13 +88,15 @@ type audit struct {
 // blame records a violation.
 type blame func(promise Promise, format string, args ...any)
 
+func (a *audit) blaming(witness string) blame { return a.report.blaming(a.session.ID, witness) }
+
 // blaming keeps the first violation of each promise, since the rest follow from it.
-func (a *audit) blaming(witness string) blame {
+func (r *Report) blaming(session, witness string) blame {
 	broken := map[Promise]bool{}
 	return func(promise Promise, format string, args ...any) {
 		if !broken[promise] {
 			broken[promise] = true
-			a.report.Violations = append(a.report.Violations, Violation{promise, a.session.ID, witness, fmt.Sprintf(format, args...)})
+			r.Violations = append(r.Violations, Violation{promise, session, witness, fmt.Sprintf(format, args...)})
 		}
 	}
 }
@@ -124,4 +134,15 @@ func (r *Record) failoverDuring(span Span) (Failover, bool) {
 		}
 	}
 	return Failover{}, false
+}
+
+// exposed reports whether what was shown within a span may have been lost in a failover.
+func (r *Record) exposed(span Span) bool {
+	_, found := r.failoverDuring(span)
+	return found
+}
+
+// mayLose reports whether a failover may lose a write that was acknowledged within a span.
+func (r *Record) mayLose(span Span, awaited int) bool {
+	return slices.ContainsFunc(r.Failovers, func(f Failover) bool { return f.overlaps(span) && awaited < f.Safe })
 }

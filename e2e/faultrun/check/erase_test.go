@@ -14,7 +14,7 @@ func TestOnlyAFailoverThatMayLoseAWriteMayUndoAnErase(t *testing.T) {
 		{Erase{Span: during, Awaited: 1, Readable: readable}, true},
 	} {
 		report := Check(&Record{Failovers: []Failover{{Span: Span{10, 20}, Safe: 1}}, Erases: []Erase{c.erase}})
-		if broken := len(report.Violations) == 1 && report.Violations[0].Promise == Erased; broken != c.broken {
+		if broken := len(report.Violations) == 1 && report.Violations[0].Promise == NeighboursAreSafe; broken != c.broken {
 			t.Errorf("%+v: %v", c.erase, report.Violations)
 		}
 	}

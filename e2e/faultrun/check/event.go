@@ -61,6 +61,9 @@ type event struct {
 	RequestID                 string `json:"request_id"`
 	TS                        int64
 	Jobs, Outcomes            []job
+	// These are of a conversation.changed.
+	Change, ID string
+	TurnIDs    []string `json:"turn_ids"`
 }
 
 type job struct {

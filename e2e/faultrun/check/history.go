@@ -117,7 +117,7 @@ func (a *audit) checkAcks(told *story, fail blame) {
 		if missing == "" {
 			continue
 		}
-		if failover, _ := a.record.failoverDuring(ack.Span); ack.Awaited < failover.Safe {
+		if a.record.mayLose(ack.Span, ack.Awaited) {
 			a.report.RolledBack[ack.Awaited]++
 			continue
 		}

@@ -15,6 +15,10 @@ type Record struct {
 	Faults      []Fault
 	Sessions    []*Session
 	Erases      []Erase
+	Chats       []*Chat
+	Neighbour   Neighbour
+	// Outages are the times from a fault of a node or of the store until it was mended.
+	Outages []Span
 }
 
 // Span is a stretch of time, both ends included.

@@ -151,7 +151,9 @@ func (s *story) summarise(report *Report) (open []Span) {
 		} else {
 			report.LeasedTurns++
 		}
-		report.Endings[strings.TrimSpace(t.ending+" "+t.reason)]++
+		report.Endings[endingName(t.ending, t.reason)]++
 	}
 	return open
 }
+
+func endingName(ending, reason string) string { return strings.TrimSpace(ending + " " + reason) }

@@ -119,7 +119,7 @@ func (v *view) advance(first, last int) {
 
 // checkGap rests on retention being final, unless a failover takes it back.
 func (a *audit) checkGap(v *view, f frame, span Span) {
-	if _, exposed := a.record.failoverDuring(span); exposed {
+	if a.record.exposed(span) {
 		return
 	}
 	for seq := max(f.From, 1); seq <= min(f.To, a.session.Head); seq++ {
@@ -146,7 +146,7 @@ func (a *audit) learn(v *view, frame shown, why string) {
 // learnFromDiscardedView takes the frames that no failover can have touched.
 func (a *audit) learnFromDiscardedView(v *view) {
 	for _, frame := range v.shown {
-		if _, exposed := a.record.failoverDuring(frame.span); !exposed {
+		if !a.record.exposed(frame.span) {
 			a.learn(v, frame, "outside any failover")
 		}
 	}

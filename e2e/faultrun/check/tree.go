@@ -1,0 +1,108 @@
+package check
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+)
+
+// message is a message in the native form or in the AI SDK's.
+type message struct {
+	ID, Role, Text string
+	Parts          []struct{ Type, Text string }
+}
+
+func (m *message) text() (text string) {
+	if m == nil {
+		return ""
+	}
+	for _, part := range m.Parts {
+		if part.Type == "text" {
+			text += part.Text
+		}
+	}
+	if text == "" {
+		return m.Text
+	}
+	return text
+}
+
+// version is an entry of a page, or of an export.
+type version struct {
+	ID, Role, Version, Parent, Status string
+	Turn                              string `json:"turn_id"`
+	Revision                          int
+	Imported                          bool
+	Message                           *message
+}
+
+// said is what a version shows. No two versions of a chat that have text show the same.
+type said struct{ id, text string }
+
+func (v *version) said() said { return said{v.ID, v.Message.text()} }
+
+func (s said) String() string {
+	return fmt.Sprintf("%s (%d bytes of %s)", s.id, len(s.text), nameOf(s.text))
+}
+
+// isOpen is true of an answer that is still being written.
+func (v *version) isOpen() bool {
+	return v.Status != "" && !slices.Contains([]string{"completed", "failed", "cancelled"}, v.Status)
+}
+
+// tree is the final conversation, with all its branches.
+type tree struct {
+	branch, all []*version
+	byVersion   map[string]*version
+	bySaid      map[said]*version
+	// answers are by their turn.
+	answers map[string]*version
+}
+
+func readTree(export json.RawMessage, fail blame) *tree {
+	var document struct {
+		Chats []struct {
+			Messages []*version
+			Others   []*version `json:"other_versions"`
+		}
+	}
+	if err := json.Unmarshal(export, &document); err != nil {
+		fail(OneConversation, "the export: %v", err)
+	}
+	t := &tree{byVersion: map[string]*version{}, bySaid: map[said]*version{}, answers: map[string]*version{}}
+	for _, chat := range document.Chats {
+		t.branch, t.all = chat.Messages, slices.Concat(chat.Messages, chat.Others)
+	}
+	for _, v := range t.all {
+		if v.said().text != "" && t.bySaid[v.said()] != nil {
+			fail(OneConversation, "%v is in the conversation twice", v.said())
+		}
+		if t.byVersion[v.Version], t.bySaid[v.said()] = v, v; v.Turn != "" {
+			t.answers[v.Turn] = v
+		}
+	}
+	return t
+}
+
+// lineage returns a version and those above it, oldest first.
+func (t *tree) lineage(v *version) (versions []*version) {
+	for ; v != nil && len(versions) <= len(t.all); v = t.byVersion[v.Parent] {
+		versions = append(versions, v)
+	}
+	slices.Reverse(versions)
+	return versions
+}
+
+// path is what a lineage shows. It leaves out answers with no text, and what a page has brought back
+// after a failover lost it, since an import may go above messages that are already there.
+func (t *tree) path(v *version) (path []said) {
+	for _, v := range t.lineage(v) {
+		if v.said().text != "" && !v.Imported {
+			path = append(path, v.said())
+		}
+	}
+	return path
+}
+
+// above is the path that leads to a version, without it.
+func (t *tree) above(v *version) []said { return t.path(t.byVersion[v.Parent]) }
