@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -117,6 +118,46 @@ func TestAnInterruptAbortsAStreamedAnswer(t *testing.T) {
 		<-first.aborted
 		backend.next("message").streams(gt.Delta("NOW")).ends()
 		chatBecomes(t, n, "one O now NOW")
+	})
+}
+
+func TestAnInterruptGoesAheadOfQueuedChatRequests(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		async := n.With("Prefer", "respond-async")
+		sendWhen(n.Caller, "one", "").OK()
+		backend.next("message").streams(gt.Delta("O"))
+		chatBecomes(t, n, "one O")
+		async.Post(chatPath, submit(asked("two")))
+		async.Post(chatPath, submit(asked("three")))
+		sendWhen(n.Caller, "now", "interrupt").OK()
+		for _, want := range []string{"one O now", "one O now A two", "one O now A two A three"} {
+			call := backend.next("message")
+			wantSame(t, "the dispatch", call.given(n), want)
+			call.streams(gt.Delta("A")).ends()
+		}
+	}, queueing)
+}
+
+func TestMessagesThatShareACommitAreAnsweredOneByOne(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		const count = 12
+		backend := withPuppet(t, n)
+		for round := range 3 {
+			var sending sync.WaitGroup
+			for i := range count {
+				sending.Go(func() { sendWhen(n.Caller, fmt.Sprint("m", round, "-", i), "") })
+			}
+			sending.Wait()
+			for range count {
+				call := backend.next("message")
+				if given, own := call.given(n), parsed(n, call.body).At("event.text").Text(); !strings.HasSuffix(given, own) {
+					t.Fatalf("for %s the agent was given %s", own, given)
+				}
+				call.streams(gt.Delta("A")).ends()
+			}
+			settles(n, "completed")
+		}
 	})
 }
 

@@ -68,7 +68,12 @@ func (tx *Tx) Send(origin Origin, content event.Event, when OnBusy) (CommandResu
 		case when == Interrupt:
 			content = content.With("when", rawjson.Encode(when))
 		}
-		return tx.Inbox().Add(origin, content, when == Interrupt)
+		seq, err := tx.Inbox().Add(origin, content, when == Interrupt)
+		if err == nil {
+			// A later message in the same commit must find the turn open, and wait for its answer.
+			tx.DispatchReady()
+		}
+		return seq, err
 	})
 }
 

@@ -110,6 +110,14 @@ func (in Inbox) Has(requestID string) bool {
 	return slices.ContainsFunc(in.tx.state.Inbox, func(m WaitingMessage) bool { return m.RequestID == requestID })
 }
 
+// FirstSeq returns the seq of the message that is next, or 0 if none waits.
+func (in Inbox) FirstSeq() uint64 {
+	if len(in.tx.state.Inbox) == 0 {
+		return 0
+	}
+	return in.tx.state.Inbox[0].Seq
+}
+
 // AwaitsDispatch reports whether the message with a seq will be sent to a backend.
 func (in Inbox) AwaitsDispatch(seq uint64) bool {
 	return in.indexOf(seq) >= 0 && in.tx.Dispatcher().takesCommands()

@@ -45,6 +45,13 @@ func (c *Conversation) holdsRequest() bool { return slices.ContainsFunc(c.Queue,
 
 func (c *Conversation) holdsQueue() bool { return len(c.Queue) > 0 && c.Queue[0].isRequest() }
 
+// holdsInbox reports whether a queued request is ahead of the inbox's first message. It is not ahead of one that
+// is in the tree already, as an interrupting message is.
+func (c *Conversation) holdsInbox() bool {
+	first := c.tx.Inbox().FirstSeq()
+	return c.holdsQueue() && (first == 0 || slices.ContainsFunc(c.Queue, func(q queued) bool { return q.Seq == first }))
+}
+
 // Busy reports whether a new request has to wait.
 func (c *Conversation) Busy() bool { return c.tx.Busy() || len(c.Queue) > 0 }
 

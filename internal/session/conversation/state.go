@@ -56,8 +56,8 @@ type state struct {
 // Save stores the state. Edit calls it at the end.
 func (c *Conversation) Save() {
 	before := c.tx.ConversationState()
-	next := session.ConversationState{Data: rawjson.Encode(c.state), Holds: c.holdsQueue()}
-	if next.Holds && !c.tx.Busy() {
+	next := session.ConversationState{Data: rawjson.Encode(c.state), Holds: c.holdsInbox()}
+	if c.holdsQueue() && !c.tx.Busy() {
 		next.Due = c.tx.Now() + takeOverMillis
 		if before.Due > c.tx.Now() && c.tx.LatestTurn().FinishedAt != c.tx.Now() {
 			next.Due = before.Due
