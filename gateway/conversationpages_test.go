@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -107,6 +108,35 @@ func TestAPageThatMissedAnImportAboveTheHeadIsStale(t *testing.T) {
 			chatIs(t, n, "u1 a1 u2 a2 u3 a3")
 			page().With("Lastword-Seq", "v1").Do(http.MethodPut, "/v1/ai-sdk/chat/s/messages", submitIDs("u1")).Refused(400, "bad_request")
 		})
+	}
+}
+
+func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
+	for _, held := range [][]string{{asked("one")}, {asked("one"), uiMessage("assistant", "a", "O")}} {
+		for _, waits := range []bool{false, true} {
+			fakeWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
+				text := textChunks("O")
+				first := route.takes(n.Caller, submit(asked("one"))).chunks(`{"type":"start","messageId":"a"}`, text[0], text[1])
+				chatBecomes(t, n, "one O")
+				seen := lastPage(n)
+				page := n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String())
+				body := submit(append(slices.Clone(held), asked("two"))...)
+				if waits {
+					post(page, body).Want(`{"queued":true}`)
+				}
+				first.chunks(textChunks("NE")[1], text[2], finishChunk).ends()
+				var second *dispatched
+				if waits {
+					second = route.next("")
+				} else {
+					settles(n, "completed")
+					second = route.takes(page, body)
+				}
+				wantSame(t, "the route's messages", second.given(n), "one ONE two")
+				second.replies("TWO")
+				chatBecomes(t, n, "one ONE two TWO")
+			}, queueing)
+		}
 	}
 }
 

@@ -104,6 +104,9 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	if err := r.check(all); err != nil {
 		return Outcome{}, err
 	}
+	if r.exact && p.Seq != 0 && p.Seq < c.load(c.Head).lastTurn().End {
+		r.unfinished = c.Head
+	}
 	wasEmpty := c.Head == 0
 	stale, sizeBefore := !r.exact && (p.Head != "" || p.Waited), c.Bytes
 	trigger, err := r.run()
@@ -113,7 +116,9 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	if c.Bytes > sizeBefore {
 		err = c.checkRoom(0)
 	}
-	outcome := Outcome{Trigger: trigger, Prompt: r.prompt(itemOf, stale), Behind: !r.exact && !wasEmpty && r.lacksSome(), Erased: map[string]bool{}}
+	missedEnd := r.followsUnfinished()
+	behind := (!r.exact || missedEnd) && !wasEmpty && r.lacksSome()
+	outcome := Outcome{Trigger: trigger, Prompt: r.prompt(itemOf, stale || missedEnd), Behind: behind, Erased: map[string]bool{}}
 	for i, it := range itemOf {
 		switch id := p.messages[i].ID; {
 		case it.fate == erased || it.distrusted:
@@ -123,6 +128,11 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 		}
 	}
 	return outcome, err
+}
+
+// followsUnfinished reports whether the request's last message has gone after the answer whose end its page missed.
+func (r *reconciler) followsUnfinished() bool {
+	return r.unfinished != 0 && r.load(r.Head).Parent == r.unfinished
 }
 
 // lacksSome reports whether the request leaves out part of the branch after its first match, or has no match.

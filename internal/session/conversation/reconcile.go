@@ -15,7 +15,10 @@ type reconciler struct {
 	asks bool
 	// exact is true if the page has seen the head, so that what it leaves out is left out on purpose.
 	exact bool
-	items []*item
+	// unfinished is the head, if that is an answer that was still being written when such a page saw it. The page
+	// may have only its start, or no message for it yet.
+	unfinished int
+	items      []*item
 	// branch is the end of the current branch, from just before the request's first known message.
 	// at is the index of the last version that an item has matched, or -1.
 	branch []*version
@@ -97,7 +100,10 @@ func (r *reconciler) finish(pending []*item) (Trigger, error) {
 		trigger = Edit
 	case r.at < 0 && (!r.exact || r.p.History != Complete):
 	case len(pending) > 0:
-		if r.exact && unseen {
+		leftOut := func(v *version) bool {
+			return r.counts(v) && (v.number != r.unfinished || trigger != Submit || r.p.Trigger == Edit)
+		}
+		if r.exact && slices.ContainsFunc(r.branch[r.at+1:], leftOut) {
 			if len(pending[0].known) == 0 {
 				r.passEmptyAnswers(pending[0])
 			}
