@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -45,6 +46,29 @@ func TestSocketsOutlastAStoreOutage(t *testing.T) {
 		wantText(t, stream.EventsThrough(2), "ab")
 		wantText(t, late.EventsThrough(2), "ab")
 	})
+}
+
+func TestAnOutageBeforeARouteIsCalledDoesNotTakeTheMessageBack(t *testing.T) {
+	t.Parallel()
+	gt.EachOwnServer(t, func(t *testing.T, n *gt.Node, server gt.Server) {
+		route := withPuppet(t, n)
+		// Another chat holds the only slot, so the second call is made only once the store is down.
+		other := beginChat(n, n.Caller, `{"id":"other","messages":[`+asked("other")+`]}`)
+		holder := route.next("")
+		answer := beginChat(n, n.With("Lastword-History", "whole"), submit(asked("one")))
+		n.Eventually("its turn is open", func() bool { return len(lastPage(n).At("messages").List()) == 2 })
+
+		server.Kill()
+		holder.answers(http.StatusAccepted).ends()
+		wantRetryLater(t, n.Get(nativeChat))
+		wantRetryLater(t, n.Get(nativeChat))
+		server.Restart()
+		route.next("").replies("ONE")
+		chatBecomes(t, n, "one ONE")
+		n.Post("/v1/ai-sdk/chat/other/stop", "").OK()
+		other()
+		answer()
+	}, speakingAISDK, longLeases, func(c *gateway.Config) { c.MaxAgentCalls = 1 })
 }
 
 func pauseStore(t *testing.T, n *gt.Node, pause time.Duration) {

@@ -37,7 +37,10 @@ func (c *call) routeBody(ctx context.Context) ([]byte, error) {
 		return c.relayed.Body, nil
 	}
 	var messages [][]byte
-	err := c.read(ctx, func(open *conversation.Conversation) { messages = open.Resolve(c.relayed.Prompt) })
+	// A route's call is never repeated, so giving up here would take the user's message back.
+	err := whileUnavailable(ctx, func() error {
+		return c.read(ctx, func(open *conversation.Conversation) { messages = open.Resolve(c.relayed.Prompt) })
+	})
 	if messages == nil {
 		return c.relayed.Body, err
 	}

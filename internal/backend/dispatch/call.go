@@ -121,8 +121,12 @@ func (c *call) write(ctx context.Context, size int, apply func(*session.Tx) erro
 // untilStored applies a change that is safe to repeat. While the store is down it keeps trying,
 // until ctx ends.
 func untilStored(ctx context.Context, do writer.Do, size int, apply func(*session.Tx) error) error {
+	return whileUnavailable(ctx, func() error { return do(size, apply) })
+}
+
+func whileUnavailable(ctx context.Context, try func() error) error {
 	for {
-		err := do(size, apply)
+		err := try()
 		if !problem.Is(err, problem.Unavailable) {
 			return err
 		}
