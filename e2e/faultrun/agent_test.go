@@ -86,7 +86,7 @@ func (a *answer) compose() {
 		}
 	}
 	add(opening...)
-	for n := range 5 + a.random.IntN(40) {
+	for n := range 4 + a.random.IntN(24) {
 		if due += time.Duration(5+a.random.IntN(20)) * time.Millisecond; a.random.IntN(20) == 0 {
 			due += 150 * time.Millisecond
 		}

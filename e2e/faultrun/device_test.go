@@ -84,15 +84,15 @@ func (d *device) request(ctx context.Context, r check.Request, method, path, bod
 	}
 	got, ok := by.insist(ctx, method, path, body, header)
 	var result struct {
-		Seq    int
-		Head   string
-		Queued bool
+		Seq, After int
+		Head       string
+		Queued     bool
 	}
 	if ok {
 		by.decode(fmt.Sprint(r.Action, " ", r.Key, " in ", d.id), got, &result, codes...)
 	}
 	r.Tries, r.Span, r.Awaited, r.Taken = got.tries, got.span, got.awaited, got.succeeded()
-	r.Seq, r.Head, r.Queued = result.Seq, result.Head, result.Queued
+	r.Seq, r.After, r.Head, r.Queued = result.Seq, result.After, result.Head, result.Queued
 	d.note(func() { d.record.Requests = append(d.record.Requests, r) })
 	return r.Taken
 }

@@ -31,12 +31,14 @@ type worker struct {
 	// taken is how many chunks the gateway has, and hold how long it wants deltas kept back.
 	taken int
 	hold  time.Duration
+	// frail is true of the few that a mishap may befall. The others must get their answers through.
+	frail bool
 }
 
 // handOver responds with 202. Half the time it first makes the empty push that lets a turn
 // survive the loss of that response.
 func (a *answer) handOver(ctx context.Context, w http.ResponseWriter, request *http.Request) {
-	worker := &worker{answer: a, by: a.chat.caller(request.Header.Get("Lastword-Turn-Token"))}
+	worker := &worker{answer: a, by: a.chat.caller(request.Header.Get("Lastword-Turn-Token")), frail: a.random.IntN(4) == 0}
 	if a.random.IntN(2) == 0 {
 		worker.push(ctx, 0, workerLease)
 	}
@@ -59,9 +61,9 @@ func (w *worker) work(ctx context.Context) {
 	}
 }
 
-// survives takes a mishap, if one is waiting for a worker in mid-answer.
+// survives takes a mishap, if one is waiting for a frail worker in mid-answer.
 func (w *worker) survives(ctx context.Context) bool {
-	if w.taken == len(w.chunks) {
+	if w.taken == len(w.chunks) || !w.frail {
 		return true
 	}
 	select {

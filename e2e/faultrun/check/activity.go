@@ -21,22 +21,24 @@ func (r *Record) Activity() map[string]Tally {
 		tallies[kind] = tally
 	}
 	for _, chat := range r.Chats {
+		// A request that asks for an answer is under way until it has had it.
+		answered := map[string]int64{}
+		for _, c := range chat.Calls {
+			if answered[c.Request] = c.Span.To; c.Finished {
+				count(AnswerKind(chat.Framework, c.Pushed), c.Span)
+			}
+		}
 		for _, request := range chat.Requests {
 			if !request.Taken {
 				continue
 			}
-			span := Span{request.Began, request.Span.To}
+			span := Span{request.Began, max(request.Span.To, answered[request.Key])}
 			count("request: "+string(request.Action), span)
 			if request.Queued {
 				count("request: queued", span)
 			}
 			if request.Tries > 1 {
 				count("request: repeated", span)
-			}
-		}
-		for _, c := range chat.Calls {
-			if c.Finished {
-				count(AnswerKind(chat.Framework, c.Pushed), c.Span)
 			}
 		}
 	}

@@ -21,6 +21,8 @@ type chatAudit struct {
 	turnsFor map[string][]*chatTurn
 	// erased and withdrawn have the seq at which a message went, by its id.
 	erased, withdrawn map[string]int
+	// recalled has the messages of which an edit or a regenerate has left the queue.
+	recalled map[string]bool
 
 	requests map[string]Request
 	calls    map[string]*Call
@@ -43,6 +45,7 @@ func checkChat(record *Record, chat *Chat, report *Report) (open []Span) {
 	a := &chatAudit{
 		record: record, chat: chat, report: report,
 		turns: map[string]*chatTurn{}, turnsFor: map[string][]*chatTurn{}, erased: map[string]int{}, withdrawn: map[string]int{},
+		recalled: map[string]bool{},
 		requests: map[string]Request{}, calls: map[string]*Call{}, turnOf: map[string]*chatTurn{},
 	}
 	for _, r := range chat.Requests {
@@ -115,7 +118,14 @@ func (a *chatAudit) addToTurn(t *chatTurn, e event) {
 func (a *chatAudit) noteChange(e event) {
 	switch e.Change {
 	case "withdrawn":
-		a.withdrawn[e.ID] = e.Seq
+		again := func(r Request) bool {
+			return r.Target == e.ID && r.asksForAnswer() && !r.sends() && (r.Queued || r.Tries > 1)
+		}
+		if slices.ContainsFunc(a.chat.Requests, again) {
+			a.recalled[e.ID] = true
+		} else {
+			a.withdrawn[e.ID] = e.Seq
+		}
 	case "erased":
 		a.erased[e.ID] = e.Seq
 		for _, id := range e.TurnIDs {
@@ -128,6 +138,11 @@ func (a *chatAudit) noteChange(e event) {
 
 // holds reports whether a request was acknowledged in a way that no failover may take back.
 func (a *chatAudit) holds(r Request) bool { return r.Taken && !a.record.mayLose(r.Span, r.Awaited) }
+
+// cancelled reports whether what a request asked for may have been withdrawn or erased.
+func (a *chatAudit) cancelled(r Request) bool {
+	return a.withdrawn[r.Target]+a.erased[r.Target] > 0 || (a.recalled[r.Target] && !r.sends())
+}
 
 // misled reports whether a failover may have taken back the page that a request was made from.
 func (a *chatAudit) misled(r Request) bool { return a.record.exposed(Span{r.Began, r.Span.To}) }

@@ -68,6 +68,8 @@ type Request struct {
 	Taken   bool
 	Queued  bool
 	Seq     int
+	// After is where the answer to a chat request starts. Equal requests that share an answer have the same.
+	After int
 	// Head is the version that a select made the head.
 	Head string
 }

@@ -196,10 +196,14 @@ func TestPlantedDefectsAreCaught(t *testing.T) {
 	} {
 		d := sound()
 		c.plant(d)
-		violations := d.check().Violations
-		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Promise == c.promise && strings.Contains(v.Detail, c.mention) }) {
-			t.Errorf("%s: want promise %d and %q, got %v", name, c.promise, c.mention, violations)
-		}
+		expectViolation(t, name, d.check(), c.promise, c.mention)
+	}
+}
+
+func expectViolation(t *testing.T, name string, report *Report, promise Promise, mention string) {
+	t.Helper()
+	if !slices.ContainsFunc(report.Violations, func(v Violation) bool { return v.Promise == promise && strings.Contains(v.Detail, mention) }) {
+		t.Errorf("%s: want promise %d and %q, got %v", name, promise, mention, report.Violations)
 	}
 }
 

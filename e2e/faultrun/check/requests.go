@@ -8,6 +8,7 @@ import (
 func (a *chatAudit) checkRequests(fail blame) {
 	// most and least bound the number of turns for each message.
 	most, least, written := map[string]int{}, map[string]int{}, map[said]bool{}
+	regenerated := map[int]bool{}
 	for _, r := range a.chat.Requests {
 		if r.asksForAnswer() && (r.Taken || r.Tries > 1) {
 			most[r.Target]++
@@ -16,8 +17,14 @@ func (a *chatAudit) checkRequests(fail blame) {
 		if !a.holds(r) {
 			continue
 		}
-		if a.checkEffect(r, fail); r.asksForAnswer() && a.withdrawn[r.Target]+a.erased[r.Target] == 0 && (r.sends() || !a.misled(r)) {
+		a.checkEffect(r, fail)
+		switch {
+		case !r.asksForAnswer(), a.cancelled(r):
+		case r.Action != Regenerate:
 			least[r.Target]++
+		case !a.misled(r) && !r.Queued && !regenerated[r.After]:
+			least[r.Target]++
+			regenerated[r.After] = true
 		}
 	}
 	for _, r := range a.chat.Requests {
@@ -44,13 +51,12 @@ func (a *chatAudit) checkRequests(fail blame) {
 
 // checkEffect looks for what an acknowledged request did.
 func (a *chatAudit) checkEffect(r Request, fail blame) {
-	gone := a.withdrawn[r.Target]+a.erased[r.Target] > 0
 	switch {
 	case r.Seq > len(a.log):
 		fail(Stored, "%s %s was acknowledged at seq %d, and the head is %d", r.Action, r.Key, r.Seq, len(a.log))
-	case (r.sends() || r.Action == Edit) && !gone && a.tree.bySaid[said{r.Target, r.Text}] == nil:
+	case (r.sends() || r.Action == Edit) && !a.cancelled(r) && a.tree.bySaid[said{r.Target, r.Text}] == nil:
 		fail(OneConversation, "%s %s was acknowledged, and its message is not in the conversation", r.Action, r.Key)
-	case r.Action == Withdraw && a.withdrawn[r.Target] == 0:
+	case r.Action == Withdraw && a.withdrawn[r.Target] == 0 && !a.recalled[r.Target]:
 		fail(OneConversation, "message %s was acknowledged as withdrawn, and is not", r.Target)
 	case r.Action == Select:
 		chosen, head := a.tree.byVersion[r.Target], a.tree.byVersion[r.Head]
