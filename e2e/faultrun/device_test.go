@@ -168,7 +168,7 @@ func (d *device) ask(ctx context.Context, r check.Request, entries []pageEntry, 
 	data, _ := json.Marshal(body)
 	header.Set("Prefer", "respond-async")
 	header.Set("Idempotency-Key", r.Key)
-	return d.request(ctx, r, http.MethodPost, "/v1/ai-sdk/chat", string(data), header, "turn_in_progress", "withdrawn")
+	return d.request(ctx, r, http.MethodPost, "/v1/ai-sdk/chat", string(data), header, "turn_in_progress", "withdrawn", "already_resolved")
 }
 
 // withdraw takes back a message that waits. If none does, it sends one for the next try.
