@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/gateway"
+	"github.com/lastword-gateway/lastword/internal/session"
 	gt "github.com/lastword-gateway/lastword/internal/testkit/gatewaytest"
 )
 
@@ -157,6 +158,36 @@ func TestMessagesThatShareACommitAreAnsweredOneByOne(t *testing.T) {
 				call.streams(gt.Delta("A")).ends()
 			}
 			settles(n, "completed")
+		}
+	})
+}
+
+func TestACallThatAnInterruptOvertakesIsNotGivenTheLaterMessage(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		sending.Go(func() {
+			var devices sync.WaitGroup
+			for device := range 4 {
+				devices.Go(func() {
+					for i := range 15 {
+						sendWhen(n.Caller, fmt.Sprint("m", device, "-", i), "interrupt")
+					}
+				})
+			}
+			devices.Wait()
+			sendWhen(n.Caller, "last", "interrupt")
+		})
+		for own := ""; own != "last"; {
+			call := backend.nextOfAnyKind()
+			if call.Kind != session.KindMessage {
+				call.answers(http.StatusNoContent).ends()
+				continue
+			}
+			if own = parsed(n, call.body).At("event.text").Text(); !strings.HasSuffix(call.given(n), own) {
+				t.Fatalf("for %s the agent was given %s", own, call.given(n))
+			}
 		}
 	})
 }

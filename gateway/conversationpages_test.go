@@ -112,7 +112,15 @@ func TestAPageThatMissedAnImportAboveTheHeadIsStale(t *testing.T) {
 }
 
 func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
-	for _, held := range [][]string{{asked("one")}, {asked("one"), uiMessage("assistant", "a", "O")}} {
+	// What the page lists before its message, and what the route is then given.
+	for _, c := range []struct {
+		held  []string
+		given string
+	}{
+		{nil, "ONE two"},
+		{[]string{asked("one")}, "one ONE two"},
+		{[]string{asked("one"), uiMessage("assistant", "a", "O")}, "one ONE two"},
+	} {
 		for _, waits := range []bool{false, true} {
 			fakeWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
 				text := textChunks("O")
@@ -120,7 +128,7 @@ func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
 				chatBecomes(t, n, "one O")
 				seen := lastPage(n)
 				page := n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String())
-				body := submit(append(slices.Clone(held), asked("two"))...)
+				body := submit(append(slices.Clone(c.held), asked("two"))...)
 				if waits {
 					post(page, body).Want(`{"queued":true}`)
 				}
@@ -132,7 +140,7 @@ func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
 					settles(n, "completed")
 					second = route.takes(page, body)
 				}
-				wantSame(t, "the route's messages", second.given(n), "one ONE two")
+				wantSame(t, "the route's messages", second.given(n), c.given)
 				second.replies("TWO")
 				chatBecomes(t, n, "one ONE two TWO")
 			}, queueing)

@@ -59,8 +59,18 @@ func (c *call) nativeBody(ctx context.Context) ([]byte, error) {
 		body.Trigger, body.Body = message.Get("trigger"), message.Get("body")
 	}
 	if c.spec.RunsTurn() {
-		if err := c.read(ctx, func(open *conversation.Conversation) { body.Messages = rawjson.Array(open.ForAgent(c.MessagesBytes)) }); err != nil {
+		ended := false
+		err := c.read(ctx, func(open *conversation.Conversation) {
+			if ended = !open.Answering(c.spec.TurnID); !ended {
+				body.Messages = rawjson.Array(open.ForAgent(c.MessagesBytes))
+			}
+		})
+		if err != nil {
 			return nil, err
+		}
+		if ended {
+			// The conversation may have moved on, and is then not that of this turn.
+			return nil, turnHasEnded
 		}
 	}
 	var encoded bytes.Buffer

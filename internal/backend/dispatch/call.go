@@ -155,7 +155,7 @@ func (c *call) renewLease(ctx context.Context, cancel context.CancelCauseFunc) {
 		case c.turnEnded.Load():
 			return
 		case lostLease(err):
-			cancel(endWith(superseded, "the turn has ended"))
+			cancel(turnHasEnded)
 			return
 		case errors.Is(err, panics.ErrPanicked):
 			cancel(endedByPanic)

@@ -16,6 +16,8 @@ const superseded session.Outcome = "superseded"
 // the call's context is cancelled, and so reach whatever was blocked.
 type callEnd = answer.Fault
 
+var turnHasEnded = endWith(superseded, "the turn has ended")
+
 func failed(end callEnd) bool { return end.Cause != "" && end.Outcome != superseded }
 
 // endWith makes a callEnd. Its cause is shown to the user.
@@ -39,6 +41,9 @@ var endedByPanic = endWith(session.GatewayFailed, "the gateway had an internal e
 func (c *call) connectionFailed(ctx context.Context, err error, outcome session.Outcome, cause string) callEnd {
 	reason := context.Cause(ctx)
 	if end, ok := errors.AsType[callEnd](reason); ok {
+		return end
+	}
+	if end, ok := errors.AsType[callEnd](err); ok {
 		return end
 	}
 	if errors.Is(reason, errNodeStopped) {

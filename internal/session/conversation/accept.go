@@ -104,7 +104,7 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	if err := r.check(all); err != nil {
 		return Outcome{}, err
 	}
-	if r.exact && p.Seq != 0 && p.Seq < c.load(c.Head).lastTurn().End {
+	if r.exact && p.missedEndOf(c.load(c.Head)) {
 		r.unfinished = c.Head
 	}
 	wasEmpty := c.Head == 0
@@ -129,6 +129,9 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	}
 	return outcome, err
 }
+
+// missedEndOf reports whether the request's page is known to be from before the ending of an answer.
+func (p *Proposal) missedEndOf(v *version) bool { return p.Seq != 0 && p.Seq < v.lastTurn().End }
 
 // followsUnfinished reports whether the request's last message has gone after the answer whose end its page missed.
 func (r *reconciler) followsUnfinished() bool {

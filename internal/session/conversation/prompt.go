@@ -90,6 +90,9 @@ func (r *reconciler) since(stale bool) int {
 	if seen == nil {
 		return 0
 	}
+	if r.p.missedEndOf(seen) {
+		return seen.Parent
+	}
 	return seen.number
 }
 
@@ -184,7 +187,13 @@ func (c *Conversation) between(after, before int, wanted bool) (versions []*vers
 	return versions
 }
 
-// ForAgent returns what a native agent is given for a turn: the messages before its answer, in the
+// Answering reports whether a turn is the open one.
+func (c *Conversation) Answering(turnID string) bool {
+	open := c.tx.OpenTurn()
+	return open != nil && open.ID == turnID
+}
+
+// ForAgent returns what a native agent is given for the open turn: the messages before its answer, in the
 // native form, as far back as fit in maxBytes.
 func (c *Conversation) ForAgent(maxBytes int) [][]byte {
 	last := c.Head
