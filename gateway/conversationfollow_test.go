@@ -101,6 +101,23 @@ func TestAFollowerGetsThePageAfterEachChange(t *testing.T) {
 	})
 }
 
+func TestAFollowerKeepsNoMessageThatAFailoverLost(t *testing.T) {
+	gt.EachServer(t, func(t *testing.T, n *gt.Node) {
+		sendWhen(n.Caller, "kept", "").OK()
+		failOver, v := lagReplica(t, n), n.Peer().Connect()
+		sendWhen(n.Caller, "lost", "").OK()
+		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
+		v.Expect(`{"messages":[{"id":"kept"},{"id":"lost"}]}`)
+
+		// The new message gets the lost one's version and revision.
+		failOver()
+		sendWhen(n.Caller, "new", "").OK()
+		n.Do("PATCH", nativeChat, `{"title":"end"}`).OK()
+		frames := v.Until(`{"title":"end"}`)
+		frames[len(frames)-1].Want(`{"messages":[{"id":"kept"},{"id":"new"}]}`)
+	})
+}
+
 func TestDeltasAndUnfollowedChatsBringNoFrames(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		n.Publish("s", turnBegins)
