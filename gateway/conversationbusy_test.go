@@ -53,6 +53,20 @@ func TestAQueuedMessageWaitsItsPlaceOrIsWithdrawn(t *testing.T) {
 	})
 }
 
+func TestARepeatOfAWithdrawnChatRequestDoesNotBringItBack(t *testing.T) {
+	eachAgent(t, func(t *testing.T, n *gt.Node, agent *nativeAgent) {
+		sendWhen(n.Caller, "one", "").OK()
+		agent.begins("one").says("O")
+		keyed := n.With("Prefer", "respond-async").With("Idempotency-Key", "k")
+		post(keyed, submit(asked("two")))
+		n.Delete(aiSDKChat + "/queue/two").OK()
+		keyed.Post(chatPath, submit(asked("two"))).Refused(409, "withdrawn")
+		chatIs(t, n, "one O")
+		post(n.With("Idempotency-Key", "on purpose"), submit(asked("two")))
+		chatIs(t, n, "one O | two")
+	}, queueing)
+}
+
 func TestAnAgentThatNamesNoMessageAnswersAllThatWaited(t *testing.T) {
 	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
 		sendWhen(n.Caller, "one", "").OK()

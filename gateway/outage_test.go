@@ -71,6 +71,19 @@ func TestAnOutageBeforeARouteIsCalledDoesNotTakeTheMessageBack(t *testing.T) {
 	}, speakingAISDK, longLeases, func(c *gateway.Config) { c.MaxAgentCalls = 1 })
 }
 
+func TestARepeatedChatRequestIsAcknowledgedOnlyOnceTheReplicasHaveIt(t *testing.T) {
+	t.Parallel()
+	n := gt.OnRedis(t, longLeases, queueing)
+	// There is no replica, so nothing that waits for one succeeds.
+	careful := n.Peer(func(c *gateway.Config) { c.Store += "?await_replicas=1" }).With("Prefer", "respond-async")
+	post(n.With("Idempotency-Key", "started"), submit(asked("started")))
+	workerOf(t, n).begins("started")
+	post(n.With("Idempotency-Key", "queued"), submit(asked("queued"))).Want(`{"queued":true}`)
+	for _, text := range []string{"started", "queued"} {
+		wantRetryLater(t, careful.With("Idempotency-Key", text).Post(chatPath, submit(asked(text))))
+	}
+}
+
 func pauseStore(t *testing.T, n *gt.Node, pause time.Duration) {
 	if n.Redis != nil {
 		mustSucceed(t, n.Redis.Client().ClientPause(t.Context(), pause).Err())

@@ -23,6 +23,9 @@ type Answer struct {
 	Digest    string `json:"digest,omitempty"`
 	// MessageDigest is that of the user's message, and shows whether it has been edited.
 	MessageDigest string `json:"said,omitempty"`
+
+	// Withdrawn is true if the request left the queue, and so has no answer. The other fields are then empty.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // AnswerInfo is what a route's stream has said about its answer.

@@ -152,9 +152,7 @@ func (tx *Tx) once(kind string, origin Origin, content []byte, run func() (uint6
 		if earlier.Digest != digest {
 			return CommandResult{}, problem.New(problem.KeyReused, "this request_id was used for another %s; give each command its own", kind)
 		}
-		// Writing the record again forces a commit. Where commits wait for replicas, the
-		// retry is then acknowledged only once the replicas have the command.
-		tx.Records.Set(name, tx.Records.Get(name))
+		tx.Reconfirm()
 		return CommandResult{Seq: earlier.Seq, Duplicate: true}, nil
 	}
 	seq, err := run()

@@ -109,6 +109,10 @@ func (tx *Tx) edit() *state {
 	return tx.state
 }
 
+// Reconfirm forces a commit, for a repeat that changes nothing. Where commits wait for replicas, the repeat
+// is then acknowledged only once they have the original.
+func (tx *Tx) Reconfirm() { tx.edit() }
+
 // StoredSeq is the last seq that was stored before this commit.
 func (tx *Tx) StoredSeq() uint64 { return tx.base.Head.Seq }
 

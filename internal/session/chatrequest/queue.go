@@ -12,6 +12,8 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/conversation"
 )
 
+var errWithdrawn = problem.New(problem.Withdrawn, "the message left the queue before the agent got it")
+
 // envelope is what a queued request keeps besides its body, which follows it on the next line.
 type envelope struct {
 	Format   string `json:"format"`
@@ -49,10 +51,10 @@ func (rs *Rules) Advance(tx *session.Tx, ticket conversation.Ticket, forward any
 	}
 	waiting, first, found := rs.Read(tx, false).Waiting(conversation.Ticket{Name: ticket.Name})
 	switch {
-	case !found && json.Unmarshal(tx.Records.Get(ticket.Name), &result.Answer) == nil:
+	case !found && json.Unmarshal(tx.Records.Get(ticket.Name), &result.Answer) == nil && !result.Answer.Withdrawn:
 		return result, nil
 	case !found:
-		return result, problem.New(problem.Withdrawn, "the message left the queue before the agent got it")
+		return Result{}, errWithdrawn
 	case !first || tx.Busy() || (waiting.Pinned && forward == nil):
 		return Result{Queued: true, Ticket: ticket}, nil
 	}

@@ -101,10 +101,17 @@ func (rs *Rules) Submit(tx *session.Tx, r Request) (result Result, done bool, er
 		return result, false, err
 	}
 	defer tx.Quotas().Request(r.Payer, tx.Quotas().Written())
-	if earlier, found, err := r.findEarlier(tx); found || err != nil {
-		return Result{Answer: earlier}, true, err
+	switch earlier, found, err := r.findEarlier(tx); {
+	case err != nil:
+		return result, true, err
+	case earlier.Withdrawn:
+		return result, true, errWithdrawn
+	case found:
+		tx.Reconfirm()
+		return Result{Answer: earlier}, true, nil
 	}
 	if ticket, _, found := rs.Read(tx, false).Waiting(r.ticket()); found {
+		tx.Reconfirm()
 		return Result{Queued: true, Ticket: ticket, Joined: ticket.Name != r.ticket().Name}, true, nil
 	}
 	if r.OnBusy == session.Steer && !r.onlyAddsMessage() {
