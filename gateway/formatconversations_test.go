@@ -107,6 +107,8 @@ func fillQueues(_ *testing.T, a *archive) {
 		a.With("Lastword-On-Busy", "queue").With("Prefer", "respond-async").
 			Post(chatPath, `{"id":"sdk:queue","model":"big","messages":[`+archivedQuestion(id, id, archivedImage)+`]}`).Is(http.StatusAccepted)
 	}
+	a.queuesUnderAKey().Is(http.StatusAccepted)
+	a.Delete(archivedQueue + "/queue/keyed").OK()
 	for _, id := range []string{"first", "withdrawn", "kept"} {
 		a.command("agent:queue", fmt.Sprintf(`{"type":"send","request_id":%q,"text":%[1]q}`, id)).OK()
 	}
@@ -116,7 +118,13 @@ func fillQueues(_ *testing.T, a *archive) {
 	a.remember(archivedQueue+"/messages", "/v1/sessions/agent:queue/messages")
 }
 
+func (a *archive) queuesUnderAKey() gt.Response {
+	return a.With("Lastword-On-Busy", "queue").With("Prefer", "respond-async").With("Idempotency-Key", "k").
+		Post(chatPath, `{"id":"sdk:queue","messages":[{"id":"keyed","role":"user","parts":[]}]}`)
+}
+
 func checkQueues(t *testing.T, a *archive) {
+	a.queuesUnderAKey().Refused(http.StatusConflict, "withdrawn")
 	for _, path := range []string{archivedQueue, "/v1/sessions/agent:queue"} {
 		a.Get(path + "/messages").OK().Want(`{"queue":[{"id":"withdrawn"},{"id":"kept"}]}`)
 		a.Delete(path + "/queue/withdrawn").OK()

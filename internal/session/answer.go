@@ -23,8 +23,12 @@ type Answer struct {
 	Digest    string `json:"digest,omitempty"`
 	// MessageDigest is that of the user's message, and shows whether it has been edited.
 	MessageDigest string `json:"said,omitempty"`
+}
 
-	// Withdrawn is true if the request left the queue, and so has no answer. The other fields are then empty.
+// RequestRecord is what a repeat of a chat request finds.
+type RequestRecord struct {
+	Answer
+	// Withdrawn is true if the request left the queue, and so has no answer.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 

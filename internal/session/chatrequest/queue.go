@@ -50,11 +50,12 @@ func (rs *Rules) Advance(tx *session.Tx, ticket conversation.Ticket, forward any
 		return result, err
 	}
 	waiting, first, found := rs.Read(tx, false).Waiting(conversation.Ticket{Name: ticket.Name})
+	var left session.RequestRecord
 	switch {
-	case !found && json.Unmarshal(tx.Records.Get(ticket.Name), &result.Answer) == nil && !result.Answer.Withdrawn:
-		return result, nil
+	case !found && json.Unmarshal(tx.Records.Get(ticket.Name), &left) == nil && !left.Withdrawn:
+		return Result{Answer: left.Answer}, nil
 	case !found:
-		return Result{}, errWithdrawn
+		return result, errWithdrawn
 	case !first || tx.Busy() || (waiting.Pinned && forward == nil):
 		return Result{Queued: true, Ticket: ticket}, nil
 	}

@@ -47,9 +47,13 @@ func (r Request) findEarlier(tx *session.Tx) (session.Answer, bool, error) {
 		return latest, true, nil
 	}
 	for _, name := range r.recordNames() {
-		var earlier session.Answer
-		if json.Unmarshal(tx.Records.Get(name), &earlier) == nil && r.repeats(tx, earlier, name == r.nameRecord()) {
-			return earlier, true, nil
+		var earlier session.RequestRecord
+		switch {
+		case json.Unmarshal(tx.Records.Get(name), &earlier) != nil:
+		case earlier.Withdrawn:
+			return session.Answer{}, false, errWithdrawn
+		case r.repeats(tx, earlier.Answer, name == r.nameRecord()):
+			return earlier.Answer, true, nil
 		}
 	}
 	for _, d := range r.Decisions {

@@ -104,8 +104,6 @@ func (rs *Rules) Submit(tx *session.Tx, r Request) (result Result, done bool, er
 	switch earlier, found, err := r.findEarlier(tx); {
 	case err != nil:
 		return result, true, err
-	case earlier.Withdrawn:
-		return result, true, errWithdrawn
 	case found:
 		tx.Reconfirm()
 		return Result{Answer: earlier}, true, nil

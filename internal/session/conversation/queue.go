@@ -191,7 +191,7 @@ func (c *Conversation) Withdraw(id, subject string) error {
 			logged = event.Value("message_seq", q.Seq)
 		} else if q.Message.Role == User {
 			// A retry of the request must not queue it again.
-			c.tx.Records.Set(q.Name, rawjson.Encode(session.Answer{Withdrawn: true}))
+			c.tx.Records.Set(q.Name, rawjson.Encode(session.RequestRecord{Withdrawn: true}))
 			c.tx.AgeOut(q.Name)
 		}
 		c.dequeueAt(at)
