@@ -54,7 +54,9 @@ func (p prose) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	write(o.opening())
 	var chunk []byte
 	for i, piece := range pieces {
-		time.Sleep(time.Until(o.due(i)))
+		if time.Sleep(time.Until(o.due(i))); r.Context().Err() != nil {
+			return
+		}
 		chunk = appendToken(chunk[:0], piece)
 		write(chunk)
 	}

@@ -56,10 +56,17 @@ func (c Codec) Event(chunk rawjson.Object, further ...rawjson.Member) rawjson.Ob
 	}
 	for _, move := range rule.Moves {
 		if value := member(chunk, move[0]); value != nil {
-			fields, chunk = append(fields, rawjson.Field(move[1], value)), chunk.Without(move[0])
+			fields = append(fields, rawjson.Field(move[1], value))
 		}
 	}
-	return append(fields, rawjson.Field(c.Field, chunk.Bytes()))
+	const usualRest = 4
+	rest := make(rawjson.Object, 0, usualRest)
+	for _, m := range chunk {
+		if !slices.ContainsFunc(rule.Moves, func(move [2]string) bool { return m.Is(move[0]) }) {
+			rest = append(rest, m)
+		}
+	}
+	return append(fields, rawjson.Field(c.Field, rest.Bytes()))
 }
 
 // Chunk is the inverse of Event. It is nil for an event that was not made from a chunk.
@@ -68,7 +75,9 @@ func (c Codec) Chunk(e rawjson.Object) rawjson.Object {
 	if chunk.Text("type") == "" {
 		return nil
 	}
-	for _, move := range c.Rules[chunk.Text("type")].Moves {
+	moves := c.Rules[chunk.Text("type")].Moves
+	chunk = slices.Grow(chunk, len(moves))
+	for _, move := range moves {
 		value := member(e, move[1])
 		if value == nil && e.Get("ref") != nil {
 			// The stub left this field out, and the client may refuse a chunk without it.

@@ -99,13 +99,14 @@ func (l Log) add(entry eventlog.Entry) {
 	tx.Conversation().noteLogged(len(entry.JSON))
 }
 
-// reserve returns an empty slice with room for size bytes. Many entries share one buffer,
-// so that each does not cost an allocation. Pass the filled slice to keep.
+// reserve returns an empty slice with room for size bytes. Pass the filled slice to keep. The entries
+// for which room has been made share one buffer, so that each does not cost an allocation.
 func (l Log) reserve(size int) []byte {
-	const maxShared = 32 << 10
+	const maxShared, margin = 32 << 10, 4
 	tx := l.tx
 	if cap(tx.buffer) < size {
-		tx.buffer = make([]byte, 0, max(size, min(size*len(tx.entries), maxShared)))
+		expected := cap(tx.entries) - len(tx.entries)
+		tx.buffer = make([]byte, 0, max(size, min((size+margin)*expected, maxShared)))
 	}
 	return tx.buffer
 }

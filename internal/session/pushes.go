@@ -3,9 +3,9 @@ package session
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/log/event"
@@ -153,10 +153,7 @@ func (p Pushes) Open(stream, format string, mayInherit bool) (string, error) {
 }
 
 // Recall returns what a stream's decoder last had Remember keep, or nil.
-func (p Pushes) Recall(stream string) []byte {
-	p.tx.Records.Fetch(streamRecord(stream))
-	return p.tx.Records.Get(streamRecord(stream))
-}
+func (p Pushes) Recall(stream string) []byte { return p.tx.fetchAndKeep(streamRecord(stream)) }
 
 // Remember keeps a value until the attempt ends. Only the unnamed stream need not be Open.
 func (p Pushes) Remember(stream string, value []byte) {
@@ -169,8 +166,8 @@ func (p Pushes) Remember(stream string, value []byte) {
 	}
 }
 
-func (p Pushes) countKey(record string) string { return fmt.Sprintf("%s %d", record, p.fence) }
-func (p Pushes) endedKey() string              { return fmt.Sprintf("pushed %d", p.fence) }
+func (p Pushes) countKey(record string) string { return record + " " + strconv.FormatInt(p.fence, 10) }
+func (p Pushes) endedKey() string              { return p.countKey("pushed") }
 
 // keysInUse are those of the attempt's streams. If one were forgotten, its worker would be asked for its events again.
 func (p Pushes) keysInUse() map[keyDigest]bool {

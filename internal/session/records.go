@@ -62,6 +62,34 @@ func (r *Records) Fetch(names ...string) {
 	}
 }
 
+// keptRecord is a copy of one record that stays with a cached Session.
+type keptRecord struct {
+	name  string
+	value []byte
+}
+
+// fetchAndKeep returns a record that commit after commit will need. Only the first of them reads the store.
+func (tx *Tx) fetchAndKeep(name string) []byte {
+	if kept := tx.base.kept; kept.name == name {
+		tx.Records.source.learn(name, kept.value)
+	}
+	tx.Records.Fetch(name)
+	tx.kept = keptRecord{name, tx.Records.Get(name)}
+	return tx.kept.value
+}
+
+// after returns the copy as of a commit's writes. It gives up one that is too large to cache.
+func (k keptRecord) after(written map[string][]byte) keptRecord {
+	const maxBytes = 16 << 10
+	if value, ok := written[k.name]; ok {
+		k.value = value
+	}
+	if len(k.value) > maxBytes {
+		return keptRecord{}
+	}
+	return k
+}
+
 // Known reports whether Get has a record's true value.
 func (r *Records) Known(name string) bool {
 	_, written := r.written[name]

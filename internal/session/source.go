@@ -26,15 +26,19 @@ func (s *Source) fetch(names []string) {
 	for batch := range slices.Chunk(names, maxRecordsPerRead) {
 		s.try(func() error {
 			snapshot, err := s.Read(store.Query{Records: batch})
-			if s.records == nil {
-				s.records = make(map[string][]byte, len(batch))
-			}
 			for i, value := range snapshot.Records {
-				s.records[batch[i]] = value
+				s.learn(batch[i], value)
 			}
 			return err
 		})
 	}
+}
+
+func (s *Source) learn(name string, value []byte) {
+	if s.records == nil {
+		s.records = map[string][]byte{}
+	}
+	s.records[name] = value
 }
 
 // try makes a read, unless an earlier one has failed.

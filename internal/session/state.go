@@ -23,6 +23,7 @@ type Session struct {
 	state *state
 	hot   hotState
 	keys  retryKeys
+	kept  keptRecord
 	// stateBytes is the size of the stored state, as of Load or Tx.Measure.
 	stateBytes int
 }

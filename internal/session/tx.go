@@ -155,6 +155,7 @@ func (tx *Tx) Prepare(commit *store.Commit) (Session, error) {
 	}
 	commit.HotState, commit.Records, commit.Redacts = tx.hot.encode(), tx.Records.written, len(tx.redactions) > 0
 	next := tx.Session
+	next.kept = tx.kept.after(commit.Records)
 	next.keys, commit.Keys = tx.keys.since(tx.base.keys, tx.rules.MaxRetryKeys, tx.Pushes(tx.state.Lease.Fence).keysInUse)
 
 	var err error

@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"regexp"
+	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/encoding/lines"
 	"github.com/lastword-gateway/lastword/internal/encoding/rawjson"
@@ -59,7 +60,7 @@ func (s *Stream) Records() iter.Seq[Record] {
 					return
 				}
 			}
-			if s.addLine(line); len(s.next.Data) > s.MaxBytes+len(" \n") {
+			if s.addLine(line); len(s.next.Data) > s.MaxBytes+len(" ") {
 				s.Err = lines.ErrTooLong
 				return
 			}
@@ -79,8 +80,10 @@ func (s *Stream) Records() iter.Seq[Record] {
 func (s *Stream) addLine(line []byte) {
 	if !s.SSE {
 		s.next.Data = line
-	} else if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-		s.next.Data = append(append(s.next.Data, data...), '\n')
+	} else if data, ok := bytes.CutPrefix(line, []byte("data:")); ok && s.next.Data == nil {
+		s.next.Data = slices.Clip(data)
+	} else if ok {
+		s.next.Data = append(append(s.next.Data, '\n'), data...)
 	} else if name, ok := bytes.CutPrefix(line, []byte("event:")); ok {
 		const longest = 100
 		s.next.Name = string(bytes.TrimSpace(name[:min(len(name), longest)]))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -179,6 +180,7 @@ func (r *recorder) flush() error { return cmp.Or(r.submit(), r.stream.Flush()) }
 // store makes one commit of some parts, which have the same fence.
 func (r *recorder) store(ctx context.Context, do writer.Do, parts []part) error {
 	publication := parts[0].Publication
+	publication.Events = slices.Grow(publication.Events, len(parts)-1)
 	for _, next := range parts[1:] {
 		publication.Events = append(publication.Events, next.Events...)
 	}

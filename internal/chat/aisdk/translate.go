@@ -84,11 +84,11 @@ func (t *translator) Translate(chunk rawjson.Object) []rawjson.Object {
 }
 
 func (t *translator) eventOf(chunk rawjson.Object) rawjson.Object {
-	call := chunk.Text("toolCallId")
-	if chunk.Text("type") != "start" && !isSilent(chunk) {
+	kind, call := chunk.Text("type"), chunk.Text("toolCallId")
+	if t.info.MessageID == "" && kind != "start" && !isSilent(chunk) {
 		t.name("")
 	}
-	switch kind := chunk.Text("type"); kind {
+	switch kind {
 	case "start":
 		return codec.Event(t.start(chunk))
 	case "finish":
@@ -125,10 +125,13 @@ func (t *translator) eventOf(chunk rawjson.Object) rawjson.Object {
 // name settles the message's id, unless it has one. It cannot change once a client has shown the
 // message, because the client would keep a copy under the old id.
 func (t *translator) name(id string) {
-	if len(id) > event.MaxIDBytes {
-		id = ""
+	if t.info.MessageID != "" {
+		return
 	}
-	t.info.MessageID = cmp.Or(t.info.MessageID, id, conversation.DefaultMessageID(t.turnID))
+	if id == "" || len(id) > event.MaxIDBytes {
+		id = conversation.DefaultMessageID(t.turnID)
+	}
+	t.info.MessageID = id
 }
 
 // start puts the message's id in the first start, where each client would otherwise make up its

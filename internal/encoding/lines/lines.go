@@ -8,9 +8,13 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"sync"
 )
 
 const readBytes = 16 << 10
+
+// readBuffers spare a short body, such as one piece of a pushed answer, a buffer of its own.
+var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
 var byteOrderMark = []byte("\uFEFF")
 
@@ -21,30 +25,31 @@ var ErrTooLong = errors.New("a line is too long")
 type Reader struct {
 	body       io.Reader
 	maxBytes   int
-	buffer     []byte
 	unfinished []byte
 }
 
 // NewReader bounds the memory of a line by maxBytes. A line a little longer may still
 // be returned, so the caller checks the exact length.
 func NewReader(body io.Reader, maxBytes int) *Reader {
-	return &Reader{body: body, maxBytes: maxBytes + len(byteOrderMark) + len("\r"), buffer: make([]byte, readBytes)}
+	return &Reader{body: body, maxBytes: maxBytes + len(byteOrderMark) + len("\r")}
 }
 
 // Next reads from the body once, and returns the lines that this completed. The caller
 // may keep text. Text can come together with an error, which is io.EOF at the normal end.
 // A final line with no line break is returned only with io.EOF.
 func (r *Reader) Next() (text []byte, err error) {
-	n, err := r.body.Read(r.buffer)
-	whole, ended := bytes.LastIndexByte(r.buffer[:n], '\n')+1, errors.Is(err, io.EOF)
+	buffer, _ := readBuffers.Get().(*[readBytes]byte)
+	defer readBuffers.Put(buffer)
+	n, err := r.body.Read(buffer[:])
+	whole, ended := bytes.LastIndexByte(buffer[:n], '\n')+1, errors.Is(err, io.EOF)
 	if ended {
 		whole = n
 	}
 	if whole > 0 || ended {
 		text, r.unfinished = r.unfinished, nil
-		text = append(text, r.buffer[:whole]...)
+		text = append(text, buffer[:whole]...)
 	}
-	if r.unfinished = append(r.unfinished, r.buffer[whole:n]...); len(r.unfinished) > r.maxBytes {
+	if r.unfinished = append(r.unfinished, buffer[whole:n]...); len(r.unfinished) > r.maxBytes {
 		return text, ErrTooLong
 	}
 	return text, err

@@ -57,22 +57,26 @@ func Members(data []byte) Object {
 // repeated names the last counts, as it does in a browser.
 func (o Object) Get(name string) []byte {
 	for i := len(o) - 1; i >= 0; i-- {
-		if o[i].Is(name) {
-			if o[i].Value[0] == 'n' {
+		// Most members differ in length, which is known without reading their names.
+		if m := &o[i]; (m.escaped || len(m.key) == len(name)+len(`""`)) && m.Is(name) {
+			if m.Value[0] == 'n' {
 				return nil
 			}
-			return o[i].Value
+			return m.Value
 		}
 	}
 	return nil
 }
 
 // Text returns the named string, or "" when the member is anything else.
-func (o Object) Text(name string) string {
+func (o Object) Text(name string) string { return string(o.unquoted(name)) }
+
+// unquoted is apart from Text so that Text is inlined. A caller that only compares the string then allocates nothing.
+func (o Object) unquoted(name string) []byte {
 	if value := o.Get(name); IsString(value) {
-		return string(Unquote(value))
+		return Unquote(value)
 	}
-	return ""
+	return nil
 }
 
 // True reports whether the named member is true.

@@ -3,6 +3,7 @@
 package rawjson
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"unicode/utf8"
@@ -44,10 +45,25 @@ func (e *SyntaxError) Error() string { return fmt.Sprintf("%s at byte %d", e.Rea
 // come the members that precede it.
 func AppendMembers(dst Object, data []byte, limit Limit) (Object, error) {
 	s := scanner{data: data, limit: limit}
-	if !s.opens('{', "object") || !s.object(&dst) || !s.ends() {
+	if !s.opens('{', "object") {
+		return dst, s.err
+	}
+	if dst == nil {
+		dst = roomForMembers(data)
+	}
+	if !s.object(&dst) || !s.ends() {
 		return dst, s.err
 	}
 	return dst, nil
+}
+
+// roomForMembers guesses from an object's first commas how many members it has, so that a small one takes one allocation.
+func roomForMembers(data []byte) Object {
+	const sampleBytes, most = 256, 8
+	if !bytes.ContainsRune(data, ':') {
+		return nil
+	}
+	return make(Object, 0, min(most, 1+bytes.Count(data[:min(len(data), sampleBytes)], []byte(","))))
 }
 
 // Elements is AppendMembers for an array.

@@ -112,18 +112,30 @@ func (a *appender) seal(entries []Entry) error {
 		if err != nil {
 			return err
 		}
-		tail, err := decodeEntries(snapshot.Tail)
-		if err != nil {
+		if entries, err = decodeEntries(snapshot.Tail, entries...); err != nil {
 			return err
 		}
-		entries = append(tail, entries...)
 		a.commit.Tail, a.head.tailBytes = store.Journal{Clear: true}, 0
 	}
 	for lane := range store.Lanes {
-		inLane := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.lane() != lane })
-		a.commit.Blocks[lane] = pack(inLane, chunkSize(a.allowance(lane), maxBlockBytes))
+		a.commit.Blocks[lane] = pack(inLane(entries, lane), chunkSize(a.allowance(lane), maxBlockBytes))
 	}
 	return nil
+}
+
+// inLane returns the entries of one lane. It copies them only if there are others too.
+func inLane(entries []Entry, lane int) []Entry {
+	belongs := func(e Entry) bool { return e.lane() == lane }
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return !belongs(e) }) {
+		return entries
+	}
+	var own []Entry
+	for _, e := range entries {
+		if belongs(e) {
+			own = append(own, e)
+		}
+	}
+	return own
 }
 
 func (a *appender) setRecord(name string, value []byte) {

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/lastword-gateway/lastword/internal/encoding/wire"
@@ -45,7 +46,11 @@ const (
 	flagBits = iota
 )
 
+// usualOverhead is what encoding adds to most entries.
+const usualOverhead = 6
+
 func appendEntries(dst []byte, entries []Entry) []byte {
+	dst = slices.Grow(dst, sizeOf(entries)+usualOverhead*len(entries))
 	var last Entry
 	for i, e := range entries {
 		header := e.TextAt << flagBits
@@ -82,13 +87,18 @@ func (r *entryReader) next() bool {
 	return r.in.Err() == nil
 }
 
-func decodeEntries(data []byte) ([]Entry, error) {
-	var entries []Entry
-	r := entryReader{in: wire.NewReader(data)}
+// decodeEntries returns the entries in data, and after them any more.
+func decodeEntries(data []byte, more ...Entry) ([]Entry, error) {
+	// Counting first costs less than growing the list.
+	count, r := len(more), entryReader{in: wire.NewReader(data)}
+	for counter := r; counter.next(); {
+		count++
+	}
+	entries := make([]Entry, 0, count)
 	for r.next() {
 		entries = append(entries, r.current)
 	}
-	return entries, r.in.Err()
+	return append(entries, more...), r.in.Err()
 }
 
 func sizeOf(entries []Entry) (size int) {

@@ -26,8 +26,8 @@ type Batch struct {
 // within it. A very large commit gets an empty notification, which tells viewers to read
 // the log.
 func encodeNotification(added Addition, epoch uint64, from Cursor) (notification, entries []byte) {
-	const headerBytes, perEntry = 48, 6
-	notification = make([]byte, 0, headerBytes+sizeOf(added.Entries)+perEntry*len(added.Entries))
+	const headerBytes = 48
+	notification = make([]byte, 0, headerBytes+sizeOf(added.Entries)+usualOverhead*len(added.Entries))
 	notification = wire.AppendInt(wire.AppendInt(notification, notificationFormat), added.At.UnixMicro())
 	notification = wire.AppendInt(wire.AppendInt(notification, epoch), from.Mark)
 	header := len(notification)

@@ -116,6 +116,8 @@ func (s *Stream[T]) run() {
 			held.release()
 			return
 		}
+		// A commit that outlasts this window is followed by the next at once.
+		windowEnd := s.writer.windowEnd()
 		err := s.writer.guard(s.id, func() error {
 			return s.commit(func(size int, apply func(*session.Tx) error) error {
 				return s.writer.wait(s.id, Change{Size: size, Apply: apply}, &held)
@@ -128,7 +130,7 @@ func (s *Stream[T]) run() {
 		clear(parts)
 		if spare = parts[:0]; s.noteCommit(size, err) && held.begin(s.writer, s.id, s.wake) {
 			select {
-			case <-time.After(s.writer.UntilWindowEnds()):
+			case <-windowEnd:
 			case <-s.wake:
 			}
 		}
@@ -158,16 +160,6 @@ func (s *Stream[T]) noteCommit(size int, err error) (holds bool) {
 	}
 	s.progress.Broadcast()
 	return err == nil && s.afterDelta && !s.urgent && s.writer.opts.DeltaWindow > 0
-}
-
-// UntilWindowEnds is how much longer deltas may be held, and 0 if there is no window. All sessions'
-// windows end together, so that their commits share one call of the store.
-func (w *Writer) UntilWindowEnds() time.Duration {
-	window := w.opts.DeltaWindow
-	if window == 0 {
-		return 0
-	}
-	return window - time.Duration(time.Now().UnixNano())%window
 }
 
 func signal(wake chan<- struct{}) {

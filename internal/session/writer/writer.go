@@ -86,6 +86,8 @@ type Writer struct {
 	queues  map[string]*queue
 	closed  bool
 	sweeper *time.Timer
+	// window is nil while no stream waits for its end.
+	window chan struct{}
 	// running counts the busy queues, and the holds.
 	running sync.WaitGroup
 }

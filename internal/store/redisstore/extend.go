@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"runtime"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -132,7 +133,7 @@ func (s *Store) pack(dst []byte, e *extension) []byte {
 	dst = appendSized(appendSized(dst, c.Tail.Append), c.Keys.Append)
 	dst = appendSized(appendSized(dst, append(append(name[:0], s.keys.channelStem...), notification.Topic...)), notification.Payload)
 	expiry := s.expiryOf(c)
-	return appendNumber(appendNumber(dst, expiry.ttl), expiry.renewBefore)
+	return appendNumber(appendSized(dst, strconv.AppendInt(name[:0], expiry.ttl, 10)), expiry.renewBefore)
 }
 
 // appendNumber appends a number as Lua holds it.

@@ -3,16 +3,17 @@
 -- returns the places, from 0, of those that it left untouched for commit.lua.
 --
 -- KEYS  for each commit: meta, tail, keys; then the unsettled set
--- ARGV  the commits: for each, the eight strings that are unpacked below, every one after its
---       length, then the TTL (0: for ever) and the earliest x that needs no renewal
-local FORMAT, MAX_SLACK_MS = '<' .. string.rep('I4c0', 8) .. 'dd', 600000
+-- ARGV  the commits: for each, the nine strings that are unpacked below, every one after its
+--       length, then the earliest x that needs no renewal. A TTL of 0 is for ever. It is a string
+--       because Redis is slow to format a number.
+local FORMAT, MAX_SLACK_MS = '<' .. string.rep('I4c0', 9) .. 'd', 600000
 
 local call, unpack = redis.call, struct.unpack
 local commits = ARGV[1]
 
 local function append(journal, more, meta, expiry, ttl)
   if call('APPEND', journal, more) == #more then
-    if ttl > 0 then
+    if ttl ~= '0' then
       call('PEXPIREAT', journal, expiry)
     end
     call('HINCRBY', meta, 'n', 1)
@@ -38,7 +39,7 @@ while at <= #commits do
       call('HSET', meta, 'u', 1)
     end
     call('HSET', meta, 'v', id, 'h', head, 'p', hotState)
-    if ttl > 0 then
+    if ttl ~= '0' then
       call('PEXPIRE', meta, ttl)
     else
       call('PERSIST', meta)

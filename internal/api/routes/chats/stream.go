@@ -178,13 +178,13 @@ func (a sseAudience) Chunk(ctx context.Context, chunk []byte) error {
 }
 
 func (a sseAudience) Reached(ctx context.Context, at chat.Position) error {
+	if !a.positions {
+		return nil
+	}
 	return a.writeID(ctx, at.String())
 }
 
 func (a sseAudience) writeID(ctx context.Context, id string) error {
-	if !a.positions {
-		return nil
-	}
 	return a.queue.Put(ctx, []byte("id: "+id+"\n\n"))
 }
 
@@ -196,8 +196,10 @@ func (a sseAudience) finish(ctx context.Context, trailer string) error {
 			return err
 		}
 	}
-	if err := a.writeID(ctx, "end"); err != nil {
-		return err
+	if a.positions {
+		if err := a.writeID(ctx, "end"); err != nil {
+			return err
+		}
 	}
 	a.queue.Close()
 	return nil

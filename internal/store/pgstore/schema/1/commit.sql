@@ -27,19 +27,20 @@ begin
   return s;
 end $$;
 
--- write_journal returns a journal's new end. An end of more than most bytes becomes a piece.
-create function lastword.write_journal(_key bigint, _journal "char", old_end bytea, clears boolean, more bytea, most int)
+-- journal_end returns what a session's row holds of a journal's newest bytes. Too many become a piece instead,
+-- which keeps the row well below the size at which it is TOASTed.
+create function lastword.journal_end(newest bytea) returns bytea language sql immutable as $$
+  select case when length(newest) <= 448 then newest else ''::bytea end
+$$;
+
+-- clear_journal removes a journal's pieces if clears is true. It returns what is left of the journal's end.
+create function lastword.clear_journal(_key bigint, _journal "char", old_end bytea, clears boolean)
 returns bytea language plpgsql as $$
 begin
-  if clears then
-    delete from lastword.journals where session = _key and journal = _journal;
-  else
-    more = old_end || more;
+  if not clears then
+    return old_end;
   end if;
-  if length(more) <= most then
-    return more;
-  end if;
-  insert into lastword.journals (session, journal, data) values (_key, _journal, more);
+  delete from lastword.journals where session = _key and journal = _journal;
   return '';
 end $$;
 
@@ -64,12 +65,12 @@ create function lastword.commit_sessions(
 ) returns boolean[] language plpgsql
 set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan set lock_timeout = '250ms' as $$
 declare
-  -- The most that a session's row holds of each journal. It keeps the row well below the size at which it is TOASTed.
-  end_bytes constant int = 448;
   seal_bytes constant int = 64;
   stored boolean[] = array_fill(false, array[cardinality(ids)]);
   keys bigint[] = array_fill(null::bigint, array[cardinality(ids)]);
   _key bigint;
+  _tail bytea;
+  _keys bytea;
   _expires timestamptz;
   state bytea;
   s lastword.sessions;
@@ -79,14 +80,16 @@ begin
     _key = null;
     _expires = expiries[i];
     state = states[i];
-    if flags[i] = '' and length(tails[i]) <= end_bytes then
-      -- Most commits need only this statement.
-      update lastword.sessions
+    if flags[i] = '' then
+      -- Most commits need only this statement. The join is how it returns the journals' ends as they were.
+      update lastword.sessions live
       set version = versions[i], head = heads[i], hot_state = hot_states[i], expires = _expires,
-        tail_end = tail_end || tails[i], keys_end = keys_end || retry_keys[i], active = coalesce(actives[i], active), label = coalesce(labels[i], label)
-      where id = ids[i] and version = prevs[i] and expires > now() and sweep_at <= _expires and reserved_for is null and unsettled
-        and length(tail_end) + length(tails[i]) <= end_bytes and length(keys_end) + length(retry_keys[i]) <= end_bytes
-      returning key into _key;
+        tail_end = lastword.journal_end(live.tail_end || tails[i]), keys_end = lastword.journal_end(live.keys_end || retry_keys[i]),
+        active = coalesce(actives[i], live.active), label = coalesce(labels[i], live.label)
+      from lastword.sessions was
+      where live.id = ids[i] and live.version = prevs[i] and was.ctid = live.ctid
+        and live.expires > now() and live.sweep_at <= _expires and live.reserved_for is null and live.unsettled
+      returning live.key, was.tail_end || tails[i], was.keys_end || retry_keys[i] into _key, _tail, _keys;
     end if;
     if _key is null then
       s = lastword.claim_session(ids[i], prevs[i], writer, strpos(flags[i], 'r') > 0, strpos(flags[i], 'e') > 0);
@@ -102,13 +105,19 @@ begin
         state = null;
       end if;
       s = lastword.relist(s, actives[i], labels[i], settled_before);
-      s.tail_end = lastword.write_journal(_key, 't', s.tail_end, strpos(flags[i], 't') > 0, tails[i], end_bytes);
-      s.keys_end = lastword.write_journal(_key, 'k', s.keys_end, strpos(flags[i], 'k') > 0, retry_keys[i], end_bytes);
+      _tail = lastword.clear_journal(_key, 't', s.tail_end, strpos(flags[i], 't') > 0) || tails[i];
+      _keys = lastword.clear_journal(_key, 'k', s.keys_end, strpos(flags[i], 'k') > 0) || retry_keys[i];
       update lastword.sessions
       set version = versions[i], head = heads[i], hot_state = hot_states[i], expires = _expires, sweep_at = least(sweep_at, _expires),
-        tail_end = s.tail_end, keys_end = s.keys_end, reserved_for = null, reserved_until = null,
+        tail_end = lastword.journal_end(_tail), keys_end = lastword.journal_end(_keys), reserved_for = null, reserved_until = null,
         active = s.active, label = s.label, unsettled = s.unsettled, seal = s.seal
       where id = ids[i];
+    end if;
+    if lastword.journal_end(_tail) <> _tail then
+      insert into lastword.journals (session, journal, data) values (_key, 't', _tail);
+    end if;
+    if lastword.journal_end(_keys) <> _keys then
+      insert into lastword.journals (session, journal, data) values (_key, 'k', _keys);
     end if;
     stored[i] = true;
     keys[i] = _key;
