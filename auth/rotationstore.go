@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -71,6 +72,7 @@ func (a *Authority) Hide(ctx context.Context, subject string) error {
 // Rotations reads the latest rotation of each subject, in one store call.
 func (a *Authority) Rotations(ctx context.Context, subjects []string) (rotations []Rotation, err error) {
 	records, err := a.records(ctx, subjects)
+	rotations = slices.Grow(rotations, len(records))
 	for _, found := range records {
 		rotations = append(rotations, found.rotation)
 	}

@@ -47,15 +47,15 @@ func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 	embedded.embedded = true
 
 	return []comparison{
-		versus("1,000 sessions, one event a request", rate, publishing(1, 1, 60), atLeast(1.2)),
-		versus("100 sessions a request", rate, batched, atLeast(1.5)),
+		versus("1,000 sessions, one event a request", rate, publishing(1, 1, 60), atLeast(1.3)),
+		versus("100 sessions a request", rate, batched, atLeast(2)),
 		streamed,
-		versus("20 events of one session a request", rate, publishing(1, 20, 10), atLeast(6)),
+		versus("20 events of one session a request", rate, publishing(1, 20, 10), atLeast(8)),
 		versus("one session, 2,000 viewers", "deliveries/s", fanOut, atLeast(5)),
 		withDelay,
 		versus("p99 at 20,000 events/s", "ms", latency(20_000), atMost(0.5)),
 		versus("p99 at 5,000 events/s", "ms", latency(5000), target{lowerIsBetter: true}),
-		versus("memory for each of 8,000 idle sockets", "KB", idleMemory, atMost(0.4)),
+		versus("memory for each of 8,000 idle sockets", "KB", idleMemory, target{bound: 11, lowerIsBetter: true, absolute: true}),
 		versus("2,000 viewers reconnect and catch up", "ms", reconnecting, atMost(1/1.5)),
 		versus("Redis memory for each token", "bytes", storedBytes, atMost(0.5)),
 
@@ -66,6 +66,7 @@ func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 		{"CPU for each event as a session ages", "µs", contender{"after 600,000", ours, costAfter(600_000)}, contender{"new", ours, costAfter(0)}, atMost(1.2)},
 		{"CPU for a job's change", "µs", contender{"10,000 pending", ours, jobChange(10_000)}, contender{"100", ours, jobChange(100)}, atMost(1.5)},
 		alone("CPU for each idle socket", "µs a second", "Lastword", idleCPU, target{}),
+		alone("memory for each of 100,000 idle sockets", "KB", "Lastword", crowd{ours, 6, 100_000}.memory, atMost(11)),
 		alone("Redis alone, one event a write", rate, "Redis", redisAlone(1, 200), target{}),
 		alone("Redis alone, 20 events a write", rate, "Redis", redisAlone(20, 50), target{}),
 	}

@@ -28,6 +28,7 @@ type options struct {
 	ours, release lastword
 	peer, delayed centrifugo
 	only, chart   string
+	hold          string
 	runs, tokens  int
 	shards        bool
 	// limit ends a run that has lost events, and so would wait for ever.
@@ -46,6 +47,7 @@ func main() {
 	flag.StringVar(&o.only, "only", "", "a regular expression for the names of the workloads to run")
 	flag.StringVar(&o.chart, "chart", "", "a file for the chart, in SVG")
 	flag.BoolVar(&o.shards, "shards", false, "measure the work of each server of a Cluster, and nothing else")
+	flag.StringVar(&o.hold, "hold", "", "for the benchmark's own use: hold some of 100,000 sockets")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
@@ -58,6 +60,9 @@ func main() {
 }
 
 func run(ctx context.Context, o options) error {
+	if o.hold != "" {
+		return hold(ctx, o.hold)
+	}
 	wanted, err := regexp.Compile(o.only)
 	if err != nil || o.runs < 1 {
 		return errors.New("-only takes a regular expression, and -runs a number from 1")

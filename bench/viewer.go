@@ -29,11 +29,15 @@ type viewer struct {
 // watch subscribes so many viewers to each source, which read until the trial ends.
 func (t *trial) watch(sources []*source, each int) []*viewer {
 	viewers := t.newViewers(sources, each)
+	t.follow(viewers)
+	return viewers
+}
+
+func (t *trial) follow(viewers []*viewer) {
 	forEachViewer(viewers, func(v *viewer) {
 		v.connect()
 		t.readers.Go(v.follow)
 	})
-	return viewers
 }
 
 // subscribe is watch for viewers that read nothing more.

@@ -96,7 +96,12 @@ func (s *Socket) Accept(server *Server, r *endpoint.Request, protocol Protocol, 
 
 // Serve reads frames on a new goroutine. The handler can then return, which frees the request
 // and the stack that grew while serving it.
-func (s *Socket) Serve() { go s.read() }
+func (s *Socket) Serve() {
+	go func() {
+		s.ws.AwaitFrame()
+		s.read()
+	}()
+}
 
 func (s *Socket) read() {
 	for {

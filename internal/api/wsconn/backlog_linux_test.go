@@ -22,7 +22,7 @@ func TestReadingFromTheKernelsBacklogIsASignOfLife(t *testing.T) {
 	defer server.Close()
 
 	// Finished writes are ignored here, which leaves the kernel as the only witness.
-	c := &Conn{raw: &gatheringConn{Conn: server, onProgress: func() {}}}
+	c := &Conn{raw: &gatheringConn{readAheadConn: readAheadConn{Conn: server}, onProgress: func() {}}}
 	c.raw.gather()
 	go func() { _, _ = c.raw.Write(make([]byte, 64<<20)) }()
 	until := func(what string, holds func() bool) {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
@@ -20,7 +21,7 @@ import (
 )
 
 const (
-	readBufferBytes = 256
+	readBufferBytes = 128
 	// writeBufferBytes holds any control frame, so the library writes those in one piece.
 	writeBufferBytes = 128
 	// A ping follows every so many bytes, so that a slow reader answers as it goes
@@ -44,6 +45,9 @@ var ErrNotUTF8 = errors.New("a text frame must be UTF-8")
 type Conn struct {
 	ws  *websocket.Conn
 	raw *gatheringConn
+	// reader is the library's. It is nil once AwaitFrame may not look at it, and mu guards that.
+	mu     sync.Mutex
+	reader *bufio.Reader
 	// sincePing counts the bytes written since the last ping. Only WriteFrames uses it.
 	sincePing int
 	// awaitedSince is when the peer was first asked for a sign of life that it has
@@ -95,16 +99,33 @@ func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	BoundBacklog(conn)
-	h.conn.raw = &gatheringConn{Conn: conn, onProgress: h.conn.alive}
+	h.conn.raw = &gatheringConn{readAheadConn: readAheadConn{Conn: conn}, onProgress: h.conn.alive}
 	// The library keeps what is buffered, and points the reader at the connection.
 	early, _ := buffers.Peek(buffers.Reader.Buffered())
 	reader := bufio.NewReaderSize(bytes.NewReader(early), max(readBufferBytes, len(early)))
 	_, _ = reader.Peek(len(early))
+	// The library keeps early bytes outside this reader, where AwaitFrame cannot see them.
+	if len(early) == 0 {
+		h.conn.reader = reader
+	}
 	return h.conn.raw, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.conn.raw, writeBufferBytes)), nil
 }
 
 // SetReadLimit makes a longer message close the connection with 1009.
 func (c *Conn) SetReadLimit(bytes int) { c.ws.SetReadLimit(int64(bytes)) }
+
+// AwaitFrame may come before a Read, and waits in its place on a smaller stack.
+func (c *Conn) AwaitFrame() {
+	c.mu.Lock()
+	betweenFrames := c.reader != nil && c.reader.Buffered() == 0
+	if betweenFrames {
+		c.raw.skipping.Add(1)
+	}
+	c.mu.Unlock()
+	if betweenFrames {
+		c.raw.skipPongs(c.alive)
+	}
+}
 
 // Read waits for the next message, and takes it in through readAll. Pongs are seen only while it does.
 func (c *Conn) Read(readAll func(io.Reader) ([]byte, error)) (data []byte, err error) {
@@ -181,6 +202,9 @@ func (c *Conn) EndBy(deadline time.Time) { _ = c.raw.SetDeadline(deadline) }
 // Close makes the closing handshake. Call EndBy first, or a stalled peer would block it.
 func (c *Conn) Close(code int, reason string) {
 	const maxReasonBytes = 123
+	c.mu.Lock()
+	c.reader = nil
+	c.mu.Unlock()
 	reason = string(bytes.ToValidUTF8([]byte(reason[:min(len(reason), maxReasonBytes)]), nil))
 	_ = c.ws.Close(websocket.StatusCode(code), reason) // The connection is gone either way.
 }

@@ -1,7 +1,6 @@
 package wsconn
 
 import (
-	"net"
 	"sync"
 	"sync/atomic"
 )
@@ -14,7 +13,7 @@ var gatherBuffers = sync.Pool{New: func() any { return new([gatherBytes]byte) }}
 // gatheringConn joins the writes between gather and flush, in a buffer that it
 // holds only for that long.
 type gatheringConn struct {
-	net.Conn
+	readAheadConn
 	// onProgress hears of each full buffer written. A smaller write proves nothing,
 	// since the kernel takes those for a peer that has vanished.
 	onProgress func()

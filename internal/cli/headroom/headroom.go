@@ -1,5 +1,5 @@
-// Package headroom tunes Go's garbage collector for a gateway, by adjusting GOGC to the
-// size of the live heap.
+// Package headroom tunes Go's garbage collector for a gateway, by adjusting GOGC to how fast
+// garbage is made.
 //
 // By default a heap may double between collections. A busy node with few sockets then
 // collects many times a second, and one with many idle sockets holds twice their memory.
@@ -9,26 +9,70 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 const (
-	leastBytes   = 32 << 20
-	leastPercent = 50
+	// period is how often a node collects, if the bounds on its room allow.
+	period = 2 * time.Second
+	// A quiet node has at least quietBytes of room, and a busy one may always have busyBytes.
+	quietBytes, busyBytes = 4 << 20, 32 << 20
 	// smallestHeap is the runtime's minimum heap size, to which it rounds up smaller heaps.
 	smallestHeap = 4 << 20
 )
 
-// percent is the GOGC that leaves half of what is live as room for garbage, and at
-// least leastBytes.
-func percent(live uint64) int {
-	return int(max(leastPercent, 100*leastBytes/max(live, smallestHeap)))
+// heap is a reading of the heap. allocated counts from the start of the process.
+type heap struct{ live, allocated uint64 }
+
+func read() heap {
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(samples)
+	return heap{max(samples[0].Value.Uint64()+samples[1].Value.Uint64(), smallestHeap), samples[2].Value.Uint64()}
 }
 
-// Keep sets GOGC now and after each collection, for the life of the process.
+// tuner decides how much room there is for garbage.
+type tuner struct {
+	// allocated is as of the start of this period, and lastPeriod is what the one before added.
+	allocated, lastPeriod uint64
+	// wasBusy is true if there has been a busy period since memory was last given back.
+	wasBusy bool
+}
+
+// percent is the GOGC that leaves room for a period's garbage, but for between a tenth and a half of what is live.
+func (t *tuner) percent(now heap) int {
+	garbage := max(t.lastPeriod, now.allocated-t.allocated)
+	return int(100 * min(max(garbage, now.live/10, quietBytes), max(now.live/2, busyBytes)) / now.live)
+}
+
+// endPeriod reports whether a busy spell is over. The runtime would take minutes to give back its memory.
+func (t *tuner) endPeriod(now heap) (giveBack bool) {
+	t.allocated, t.lastPeriod = now.allocated, now.allocated-t.allocated
+	giveBack = t.wasBusy && t.lastPeriod <= max(now.live/10, quietBytes)
+	t.wasBusy = (t.wasBusy && !giveBack) || t.lastPeriod >= max(now.live/2, busyBytes)
+	return giveBack
+}
+
+// Keep sets GOGC after each collection and each period, for the life of the process.
 func Keep() {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(percent(live[0].Value.Uint64() + live[1].Value.Uint64()))
-	// Nothing refers to the new pointer, so the next collection frees it.
-	runtime.AddCleanup(new(*byte), func(struct{}) { Keep() }, struct{}{})
+	collected := make(chan struct{}, 1)
+	awaitCollection := func() {
+		// Nothing refers to the new pointer, so the next collection frees it.
+		runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
+	}
+	awaitCollection()
+	go func() {
+		var t tuner
+		for periods := time.Tick(period); ; {
+			giveBack := false
+			select {
+			case <-collected:
+				awaitCollection()
+			case <-periods:
+				giveBack = t.endPeriod(read())
+			}
+			if debug.SetGCPercent(t.percent(read())); giveBack {
+				debug.FreeOSMemory()
+			}
+		}
+	}()
 }
