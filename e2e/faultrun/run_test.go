@@ -48,7 +48,7 @@ var shortRun = size{
 // longRun has just enough work for each fault to meet some, and more of its faults are outages.
 func longRun(faults int) size {
 	return size{
-		leased: 3, dispatched: 1, users: 2, loudest: 64, outageRests: 0.5, clientRests: 2, betweenErases: time.Second,
+		leased: 3, dispatched: 1, users: 2, loudest: 64, outageRests: 0.4, clientRests: 1.8, betweenErases: time.Second,
 		faults: faults, ofEachKind: 1 + faults/250, events: 10 * faults, jobs: faults, leasedTurns: faults / 20,
 	}
 }
