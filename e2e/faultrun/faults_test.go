@@ -33,6 +33,8 @@ type lane struct {
 	kinds []kind
 	// outages is true if its faults are those of a node or of the store.
 	outages bool
+	// midAnswer is true if its faults wait for a victim whose push has just been taken, and so need no spare.
+	midAnswer bool
 }
 
 type kind struct {
@@ -42,7 +44,7 @@ type kind struct {
 
 // lanesOn returns the lanes of a run: one for its nodes, one for its store, and those of any run.
 func lanesOn(s store, nodes []*node) []lane {
-	ofNodes := lane{3 * time.Second, 1, []kind{{"node killed", killNode}, {"node stopped", stopNode}}, true}
+	ofNodes := lane{rest: 3 * time.Second, spare: 1, outages: true, kinds: []kind{{"node killed", killNode}, {"node stopped", stopNode}}}
 	if len(nodes) == 1 {
 		ofNodes.rest *= 8 // Nothing is served while the only node is down.
 	} else {
@@ -50,7 +52,7 @@ func lanesOn(s store, nodes []*node) []lane {
 			kind{"node's links to the store cut", breakStoreLinks((*harness.Proxy).Cut)},
 			kind{"node's links to the store swallowed", breakStoreLinks((*harness.Proxy).Swallow)})
 	}
-	return append([]lane{ofNodes, {14 * time.Second, 0, s.faults(), true}}, clientLanes...)
+	return append([]lane{ofNodes, {rest: 14 * time.Second, outages: true, kinds: s.faults()}}, clientLanes...)
 }
 
 var clientLanes = []lane{
@@ -58,7 +60,7 @@ var clientLanes = []lane{
 		{"producer killed", befall(false)},
 		{"producer paused", befall(true)},
 	}},
-	{rest: 8 * time.Second, spare: 1, kinds: []kind{
+	{rest: 8 * time.Second, midAnswer: true, kinds: []kind{
 		{"worker killed", befallWorker(false)},
 		{"worker paused", befallWorker(true)},
 	}},

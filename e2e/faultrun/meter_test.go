@@ -60,10 +60,7 @@ func (r *run) lacking() string {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	struck := map[string]int{}
-	for _, fault := range r.record.Faults {
-		struck[fault.Kind]++
-	}
+	struck := r.struck()
 	for _, l := range r.lanes {
 		for _, k := range l.kinds {
 			if struck[k.name] < r.size.ofEachKind+l.spare {
@@ -89,6 +86,15 @@ func (r *run) lacking() string {
 		}
 	}
 	return ""
+}
+
+// struck counts the faults by kind. It needs r.mu.
+func (r *run) struck() map[string]int {
+	counts := map[string]int{}
+	for _, fault := range r.record.Faults {
+		counts[fault.Kind]++
+	}
+	return counts
 }
 
 // activities are the kinds of check.Activity that a run must have, each during outages.

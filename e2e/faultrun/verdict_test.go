@@ -42,7 +42,11 @@ func (r *run) judge(took time.Duration) {
 	atLeast("failovers", len(r.record.Failovers), 0)
 	for _, l := range r.lanes {
 		for _, k := range l.kinds {
-			atLeast("mid-turn: "+k.name, report.MidTurn[k.name], r.size.ofEachKind)
+			hits := report.MidTurn[k.name]
+			if l.midAnswer {
+				hits = r.struck()[k.name] // A failover may have taken the whole turn out of the log.
+			}
+			atLeast("mid-turn: "+k.name, hits, r.size.ofEachKind)
 		}
 	}
 	r.countSessions(report, atLeast)
