@@ -27,10 +27,9 @@ type chat struct {
 	reader string
 	// answers counts the calls of its agent.
 	answers atomic.Uint64
-	// followedTo is the seq of the latest conversation frame.
-	followedTo atomic.Int64
-	// record is guarded by run.mu.
-	record *check.Chat
+	// followedTo is the position of the latest conversation frame. It and record are guarded by run.mu.
+	followedTo string
+	record     *check.Chat
 }
 
 // page has the fields of GET …/messages that a device acts on.
@@ -47,7 +46,17 @@ type page struct {
 type pageEntry struct {
 	ID, Role, Version, Status string
 	Versions                  []string
+	Revision                  int
 	Message                   json.RawMessage
+}
+
+// position is more than the seq, which a history that a failover has lost may have reached too.
+func (p page) position() string {
+	position := fmt.Sprint(p.Seq, p.Queue)
+	for _, e := range p.Messages {
+		position += fmt.Sprint(" ", e.ID, e.Version, e.Status, e.Revision)
+	}
+	return position
 }
 
 func (p page) idle() bool { return !p.Turn.isOpen() && len(p.Queue) == 0 }
@@ -103,7 +112,7 @@ func (c *chat) hold(ctx context.Context, devices []*device) {
 // leaveAt ends the following if it has got to a page, before any later frame is recorded.
 func (c *chat) leaveAt(p page, leave func()) (left bool) {
 	c.note(func() {
-		if left = c.followedTo.Load() == int64(p.Seq); left {
+		if left = c.followedTo == p.position(); left {
 			leave()
 		}
 	})
@@ -160,13 +169,13 @@ func (c *chat) follow(ctx context.Context) {
 		c.run.converse(ctx, c.reader, []map[string]any{request}, func(f check.Frame) bool {
 			var frame struct {
 				Type string
-				Seq  int64
+				page
 			}
 			if json.Unmarshal(f.Data, &frame) == nil && frame.Type == "conversation" {
 				c.note(func() {
 					if ctx.Err() == nil {
 						c.record.Followed = append(c.record.Followed, f)
-						c.followedTo.Store(frame.Seq)
+						c.followedTo = frame.position()
 					}
 				})
 			}

@@ -139,11 +139,11 @@ func (a *chatAudit) checkStreams(fail blame) {
 				broken = true
 			}
 		}
-		finished := !broken && strings.Contains(stream, "[DONE]")
-		// An answer that was erased as it was read has lost its words, and with them its turn.
-		if turn := a.turnOf[nameOf(text)]; turn == nil && len(a.erased) > 0 {
-			continue
+		// An answer that is erased as it is read loses the rest of its words.
+		erases := func(r Request) bool {
+			return r.Action == EraseMessage && (text == "" || nameOf(r.Text) == nameOf(text))
 		}
+		finished := !broken && strings.Contains(stream, "[DONE]") && !slices.ContainsFunc(a.chat.Requests, erases)
 		if a.report.Streams++; !a.produced(text, finished) {
 			fail(OneConversation, "it showed %.200q, finished: %v, which is not what one call produced", text, finished)
 		}

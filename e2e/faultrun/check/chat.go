@@ -21,7 +21,8 @@ type chatAudit struct {
 	turnsFor map[string][]*chatTurn
 	// erased and withdrawn have the seq at which a message went, by its id.
 	erased, withdrawn map[string]int
-	// recalled has the messages of which an edit or a regenerate has left the queue.
+	// recalled has the messages that are in the conversation though a request for them left the queue. That was an
+	// edit or a regenerate, or a send whose message another page had brought back after a failover.
 	recalled map[string]bool
 
 	requests map[string]Request
@@ -121,7 +122,7 @@ func (a *chatAudit) noteChange(e event) {
 		again := func(r Request) bool {
 			return r.Target == e.ID && r.asksForAnswer() && !r.sends() && (r.Queued || r.Tries > 1)
 		}
-		if slices.ContainsFunc(a.chat.Requests, again) {
+		if slices.ContainsFunc(a.chat.Requests, again) || a.tree.imported(e.ID) {
 			a.recalled[e.ID] = true
 		} else {
 			a.withdrawn[e.ID] = e.Seq
@@ -141,7 +142,7 @@ func (a *chatAudit) holds(r Request) bool { return r.Taken && !a.record.mayLose(
 
 // cancelled reports whether what a request asked for may have been withdrawn or erased.
 func (a *chatAudit) cancelled(r Request) bool {
-	return a.withdrawn[r.Target]+a.erased[r.Target] > 0 || (a.recalled[r.Target] && !r.sends())
+	return a.withdrawn[r.Target]+a.erased[r.Target] > 0 || (a.recalled[r.Target] && (!r.sends() || a.tree.imported(r.Target)))
 }
 
 // misled reports whether a failover may have taken back the page that a request was made from.
@@ -161,7 +162,8 @@ func (a *chatAudit) offPath(shown []said) string {
 	if a.tree.bySaid[last] == nil {
 		return fmt.Sprintf("%v, which is not in the conversation", last)
 	}
-	if path := a.tree.path(a.tree.bySaid[last]); !slices.Equal(path, shown) {
+	leadsTo := func(v *version) bool { return slices.Equal(a.tree.path(v), shown) }
+	if path := a.tree.path(a.tree.bySaid[last]); !slices.Equal(path, shown) && !slices.ContainsFunc(a.tree.copies, leadsTo) {
 		return fmt.Sprintf("%v, where the conversation has %v", shown, path)
 	}
 	return ""

@@ -14,7 +14,15 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 			d.loseSecond()
 			d.failovers = []Failover{crash(780, 900)}
 		},
-		"a worker that fell silent": func(d *chatDraft) { d.failFirst("agent_lost", 400) },
+		"a branch that a page from a lost history made": func(d *chatDraft) {
+			d.others, d.failovers = []string{question("v9", "v1", "r2")}, []Failover{crash(1080, 1085)}
+			d.read(1310, pageAt(13, d.branch[0], d.others[0]))
+		},
+		"a withdrawn message that such a page brought back": func(d *chatDraft) {
+			d.others, d.failovers = []string{strings.Replace(question("v9", "v4", "r3"), "{", `{"imported":true,`, 1)}, []Failover{crash(1080, 1085)}
+		},
+		"a stream of an answer that is erased meanwhile": func(d *chatDraft) { d.Streams = []string{"data: [DONE]\n\n"} },
+		"a worker that fell silent":                      func(d *chatDraft) { d.failFirst("agent_lost", 400) },
 		"a page from before an erase": func(d *chatDraft) {
 			d.read(1310, pageAt(13, append(slices.Clone(d.branch), answer("v6", "v5", "a4", "t4", third))...))
 		},
@@ -53,8 +61,11 @@ func TestDefectsInWhatWasAskedForAreCaught(t *testing.T) {
 			d.loseSecond()
 			d.failovers, d.Requests[1].Awaited = []Failover{crash(780, 900)}, 1
 		}},
-		"a lost stop":                        {Stored, "at seq 15", func(d *chatDraft) { d.Requests = append(d.Requests, taken("s", Stop, "", 15)) }},
-		"a message twice":                    {OneConversation, "twice", func(d *chatDraft) { d.others = []string{question("v9", "v2", "r2")} }},
+		"a lost stop":     {Stored, "at seq 15", func(d *chatDraft) { d.Requests = append(d.Requests, taken("s", Stop, "", 15)) }},
+		"a message twice": {OneConversation, "twice", func(d *chatDraft) { d.others = []string{question("v9", "v2", "r2")} }},
+		"a message twice on a branch, after a failover": {OneConversation, "twice", func(d *chatDraft) {
+			d.others, d.failovers = []string{question("v9", "v4", "r2")}, []Failover{crash(1080, 1085)}
+		}},
 		"a message from nowhere":             {OneConversation, "never sent", func(d *chatDraft) { d.others = []string{question("v9", "v2", "r9")} }},
 		"a refused message that is answered": {OneConversation, "1 turns, for 0 to 0", func(d *chatDraft) { d.Requests[1].Taken = false }},
 		"an import with no failover": {OneConversation, "was imported", func(d *chatDraft) {

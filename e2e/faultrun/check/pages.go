@@ -74,8 +74,7 @@ func (a *chatAudit) checkPages(fail blame) {
 		followed = readPage(f.Data, fail).filledFrom(followed)
 		judge(followed, Span{max(f.Span.From, followed.Turn.StartedAt, followed.Turn.FinishedAt), f.Span.To})
 	}
-	// In a failover the two may be on different histories, which can be of one length.
-	if n := len(a.chat.Pages); n > 0 && !followed.equal(read) && (followed.Seq != read.Seq || !a.record.exposed(a.chat.Pages[n-1].Span)) {
+	if !followed.equal(read) {
 		fail(OneConversation, "the device that followed was left with %v, and another read %v", followed, read)
 	}
 }

@@ -45,6 +45,13 @@ func (a *chatAudit) checkRequests(fail blame) {
 			fail(OneConversation, "%v was imported, and no failover can have lost it", v.said())
 		}
 	}
+	// Only a page from a lost history leaves a message out. Even then, no branch has a message twice.
+	for _, v := range a.tree.copies {
+		original := a.tree.bySaid[v.said()]
+		if !slices.ContainsFunc(a.chat.Requests, a.misled) || slices.Contains(a.tree.lineage(v), original) {
+			fail(OneConversation, "%v is in the conversation twice", v.said())
+		}
+	}
 	a.checkRemovals(fail)
 	a.checkOrder(fail)
 }
@@ -115,7 +122,8 @@ func (a *chatAudit) checkPlaces(fail blame) {
 	for _, v := range a.tree.all {
 		if other := first[v.ID]; other == nil {
 			first[v.ID] = v
-		} else if !slices.Equal(a.tree.above(v), a.tree.above(other)) && !slices.ContainsFunc(a.chat.Requests, func(r Request) bool { return r.Target == v.ID && a.misled(r) }) {
+		} else if !slices.Equal(a.tree.above(v), a.tree.above(other)) && !a.tree.copied(v.ID) &&
+			!slices.ContainsFunc(a.chat.Requests, func(r Request) bool { return r.Target == v.ID && a.misled(r) }) {
 			fail(OneConversation, "%s and %s are versions of message %s, in different places", other.Version, v.Version, v.ID)
 		}
 	}

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -36,7 +37,7 @@ type version struct {
 	Message                           *message
 }
 
-// said is what a version shows. No two versions of a chat that have text show the same.
+// said is what a version shows. No two versions that have text show the same, but for copies.
 type said struct{ id, text string }
 
 func (v *version) said() said { return said{v.ID, v.Message.text()} }
@@ -55,6 +56,8 @@ type tree struct {
 	branch, all []*version
 	byVersion   map[string]*version
 	bySaid      map[said]*version
+	// copies show the same as an earlier version. A request that leaves a message out has those after it copied to a new branch.
+	copies []*version
 	// answers are by their turn.
 	answers map[string]*version
 }
@@ -73,11 +76,16 @@ func readTree(export json.RawMessage, fail blame) *tree {
 	for _, chat := range document.Chats {
 		t.branch, t.all = chat.Messages, slices.Concat(chat.Messages, chat.Others)
 	}
+	slices.SortFunc(t.all, func(a, b *version) int {
+		return cmp.Or(len(a.Version)-len(b.Version), cmp.Compare(a.Version, b.Version))
+	})
 	for _, v := range t.all {
-		if v.said().text != "" && t.bySaid[v.said()] != nil {
-			fail(OneConversation, "%v is in the conversation twice", v.said())
+		if t.byVersion[v.Version] = v; t.bySaid[v.said()] == nil {
+			t.bySaid[v.said()] = v
+		} else if v.said().text != "" {
+			t.copies = append(t.copies, v)
 		}
-		if t.byVersion[v.Version], t.bySaid[v.said()] = v, v; v.Turn != "" {
+		if v.Turn != "" && t.answers[v.Turn] == nil {
 			t.answers[v.Turn] = v
 		}
 	}
@@ -106,3 +114,12 @@ func (t *tree) path(v *version) (path []said) {
 
 // above is the path that leads to a version, without it.
 func (t *tree) above(v *version) []said { return t.path(t.byVersion[v.Parent]) }
+
+// imported reports whether a page has brought a message back.
+func (t *tree) imported(id string) bool {
+	return slices.ContainsFunc(t.all, func(v *version) bool { return v.ID == id && v.Imported })
+}
+
+func (t *tree) copied(id string) bool {
+	return slices.ContainsFunc(t.copies, func(v *version) bool { return v.ID == id })
+}
