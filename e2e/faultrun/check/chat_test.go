@@ -22,7 +22,10 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 			d.others, d.failovers = []string{strings.Replace(question("v9", "v4", "r3"), "{", `{"imported":true,`, 1)}, []Failover{crash(1080, 1085)}
 		},
 		"a stream of an answer that is erased meanwhile": func(d *chatDraft) { d.Streams = []string{"data: [DONE]\n\n"} },
-		"a worker that fell silent":                      func(d *chatDraft) { d.failFirst("agent_lost", 400) },
+		"a route given such a page's copy of an answer": func(d *chatDraft) {
+			d.Calls[1].Given[1], d.failovers = []byte(assistant("a1", "~a1~0 ")), []Failover{crash(280, 285)}
+		},
+		"a worker that fell silent": func(d *chatDraft) { d.failFirst("agent_lost", 400) },
 		"a page from before an erase": func(d *chatDraft) {
 			d.read(1310, pageAt(13, append(slices.Clone(d.branch), answer("v6", "v5", "a4", "t4", third))...))
 		},

@@ -88,7 +88,7 @@ func (a *chatAudit) checkRemovals(fail blame) {
 
 // checkOrder requires a message that was acknowledged before another was sent to be answered first.
 func (a *chatAudit) checkOrder(fail blame) {
-	answered := slices.DeleteFunc(slices.Clone(a.chat.Requests), func(r Request) bool { return !r.sends() || a.turnsFor[r.Target] == nil })
+	answered := slices.DeleteFunc(slices.Clone(a.chat.Requests), func(r Request) bool { return !r.sends() || a.turnsFor[r.Target] == nil || a.tree.imported(r.Target) })
 	for _, earlier := range answered {
 		for _, later := range answered {
 			// Only a request that was tried once is known to have been sent within its span.
