@@ -69,7 +69,7 @@ func checkImports(_ *testing.T, a *archive) {
 	if !a.exported {
 		importInto(a.Caller, a.Notes["export"]).OK().Want(`{"imported":0,"unchanged":1}`)
 		offer(a.Caller, "half-imported", ping).Refused(http.StatusServiceUnavailable, "unavailable").Mentions("being imported")
-		a.Delete("/v1/sessions/half-imported").Refused(http.StatusNotFound, "not_found") // It is erased all the same.
+		a.Delete("/v1/sessions/half-imported").OK()
 	}
 	a.Publish("half-imported", ping)
 }

@@ -60,12 +60,13 @@ func (g *group) prepare() (changed bool, err error) {
 }
 
 // prepareErasure refuses a session that is sealed already, or that does not exist and is not to
-// be sealed. The refused erase is committed all the same, unless it would lift a seal: the store
-// may have remains of an expired session, or an earlier erase that its replicas lack.
+// be sealed. An unfinished import counts as existing. The refused erase is committed all the same,
+// unless it would lift a seal: the store may have remains of an expired session, or an earlier erase
+// that its replicas lack.
 func (g *group) prepareErasure(seal bool) (changed bool) {
 	s := &g.queue.cached.Session
 	refusal := s.CheckExists()
-	if seal && !s.Exists {
+	if (seal && !s.Exists) || s.Importer() != "" {
 		refusal = nil
 	}
 	if g.changes[0].refusal = refusal; s.CheckOpen() != nil && !seal {
