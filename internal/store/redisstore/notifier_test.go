@@ -289,3 +289,10 @@ func TestAClusterThatRefusesShardedPubSubSaysSo(t *testing.T) {
 		wantOpenToFail(t, asApp("redis+cluster", redistest.StartOneShard(t, userWithout(command)...)), "SPUBLISH, SSUBSCRIBE and SUNSUBSCRIBE")
 	}
 }
+
+func TestARedisThatRefusesToUnsubscribeSaysSo(t *testing.T) {
+	t.Parallel()
+	wantOpenToFail(t, asApp("redis+cluster", redistest.StartOneShard(t, userWithout("sunsubscribe")...)), "refuses SUNSUBSCRIBE")
+	wantOpenToFail(t, asApp("redis", redistest.Start(t, userWithout("unsubscribe")...)), "refuses UNSUBSCRIBE")
+	wantOpenToFail(t, redistest.Start(t, "--rename-command", "unsubscribe", "").URL, "refuses UNSUBSCRIBE")
+}

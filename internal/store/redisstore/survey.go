@@ -54,6 +54,9 @@ func (s *Store) survey(ctx context.Context) error {
 	case len(refused) > 0:
 		return fmt.Errorf("it refuses %s in a script; allow those commands to the gateway's user", strings.Join(refused, ", "))
 	}
+	if err := s.checkUnsubscribe(ctx, first); err != nil {
+		return err
+	}
 	if err := s.checkWait(ctx, first.server); err != nil {
 		return err
 	}
@@ -67,6 +70,27 @@ func (s *Store) noNotifications() error {
 		commands += ", and SPUBLISH, SSUBSCRIBE and SUNSUBSCRIBE"
 	}
 	return fmt.Errorf("notifications do not arrive; the user needs to publish and subscribe on %s, with %s", s.keys.channel("*"), commands)
+}
+
+// checkUnsubscribe fails only for a plain refusal. A link would come up in spite of that, and then break
+// whenever a session's last viewer left.
+func (s *Store) checkUnsubscribe(ctx context.Context, first shard) error {
+	commands := map[string]func(*redis.PubSub, context.Context, ...string) error{"UNSUBSCRIBE": (*redis.PubSub).Unsubscribe}
+	if s.cluster != nil {
+		commands["SUNSUBSCRIBE"] = (*redis.PubSub).SUnsubscribe
+	}
+	conn := first.server.Subscribe(ctx)
+	defer func() { _ = conn.Close() }()
+	for name, send := range commands {
+		err := send(conn, ctx, s.keys.channel(first.key))
+		if err == nil {
+			_, err = conn.ReceiveTimeout(ctx, stragglerWait)
+		}
+		if redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") {
+			return fmt.Errorf("it refuses %s; allow that command to the gateway's user", name)
+		}
+	}
+	return nil
 }
 
 func (s *Store) checkWait(ctx context.Context, server *redis.Client) error {
