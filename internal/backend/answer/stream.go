@@ -21,6 +21,10 @@ var ErrCutShort = errors.New("the body ended inside an event")
 // ErrMidEvent is a body of server-sent events whose first line is not the start of one.
 var ErrMidEvent = errors.New("the body starts inside an event")
 
+// A record shares the memory of the text that it was read with, but callers count only its own size.
+// maxUncounted is the most that it may keep besides. It is above the size of one read.
+const maxUncounted = 32 << 10
+
 var fieldStart = regexp.MustCompile(`^(:|(data|event|id|retry)(:|$))`)
 
 // Record is a line of NDJSON, or a server-sent event that has data.
@@ -122,6 +126,9 @@ func (s *Stream) lines() iter.Seq2[[]byte, bool] {
 			}
 			text, err := body.Next()
 			for line, ended := range lines.Of(text) {
+				if len(text)-len(line) > maxUncounted {
+					line = bytes.Clone(line)
+				}
 				if !yield(line, ended) {
 					return
 				}

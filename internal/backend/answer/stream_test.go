@@ -3,6 +3,7 @@ package answer
 import (
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -57,5 +58,34 @@ func TestBrokenStreamDropsItsUnfinishedEvent(t *testing.T) {
 	s := &Stream{Body: body, SSE: true, MaxBytes: 10, BeforeRead: func(int) error { return nil }}
 	if got := slices.Collect(s.Records()); len(got) != 1 || !errors.Is(s.Err, broken) {
 		t.Errorf("got %q, %v", got, s.Err)
+	}
+}
+
+func liveHeap() int {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAShortRecordDoesNotKeepALongReadInMemory(t *testing.T) {
+	const count, long = 16, 1 << 20
+	padding := strings.Repeat(" ", long)
+	for name, c := range map[string]struct {
+		sse  bool
+		text string
+	}{
+		"after a comment": {true, ":" + padding + ".\ndata: a\n\n"},
+		"padded SSE":      {true, "data: a" + padding + "\n\n"},
+		"padded NDJSON":   {false, padding + "a\n"},
+	} {
+		body := strings.NewReader(strings.Repeat(c.text, count))
+		s := &Stream{Body: body, SSE: c.sse, MaxBytes: 2 * long, BeforeRead: func(int) error { return nil }}
+		before := liveHeap()
+		records := slices.Collect(s.Records())
+		if kept := liveHeap() - before; kept > count*long/4 || len(records) != count || string(records[0].Data) != "a" {
+			t.Errorf("%s: %d records keep %d bytes", name, len(records), kept)
+		}
+		runtime.KeepAlive(s)
 	}
 }
