@@ -29,7 +29,7 @@ linters:
       rules:
         # The layers, from the bottom up. Each may import only the packages of this module that it lists.
         leaves:
-          files: ["**/internal/{encoding,memory,panics,problem,sessionid,tracing}/**.go", "!$test"]
+          files: ["**/internal/{encoding,memory,panics,problem,sessionid,tracing,waits}/**.go", "!$test"]
           list-mode: lax
           deny:
             - &project {pkg: github.com/lastword-gateway/lastword/, desc: a layer imports only those below it; see docs/architecture.md}
@@ -58,6 +58,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/panics
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
+            - github.com/lastword-gateway/lastword/internal/waits
         # A store knows bytes and versions: no rule, and none of the API's errors.
         store:
           files: ["**/internal/store/**.go", "!$test"]
@@ -65,6 +66,7 @@ linters:
           deny: [*project]
           allow:
             - github.com/lastword-gateway/lastword/internal/encoding
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/store
         # Above the stores, only their contract may be imported.
         log:
@@ -90,6 +92,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
             - github.com/lastword-gateway/lastword/internal/tracing
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/log
             - github.com/lastword-gateway/lastword/internal/session
             - github.com/lastword-gateway/lastword/internal/store$
@@ -105,6 +108,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/panics
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/delivery
             - github.com/lastword-gateway/lastword/internal/log
             - github.com/lastword-gateway/lastword/internal/session$
@@ -127,6 +131,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
             - github.com/lastword-gateway/lastword/internal/tracing
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/backend
             - github.com/lastword-gateway/lastword/internal/log
             - github.com/lastword-gateway/lastword/internal/session
@@ -178,6 +183,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
             - github.com/lastword-gateway/lastword/internal/tracing
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/api
             - github.com/lastword-gateway/lastword/internal/backend
             - github.com/lastword-gateway/lastword/internal/chat$
@@ -198,6 +204,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/panics
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/backend/webhook
         # `lastword run` reaches the gateway only over HTTP. It shares the records' types, not the writer.
         supervisor:
@@ -209,6 +216,7 @@ linters:
             - github.com/lastword-gateway/lastword/internal/panics
             - github.com/lastword-gateway/lastword/internal/problem
             - github.com/lastword-gateway/lastword/internal/sessionid
+            - github.com/lastword-gateway/lastword/internal/waits
             - github.com/lastword-gateway/lastword/internal/log/event$
             - github.com/lastword-gateway/lastword/internal/session$
             - github.com/lastword-gateway/lastword/internal/session/procid

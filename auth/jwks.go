@@ -12,6 +12,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -113,10 +114,7 @@ func (s *keySet) refresh(ctx context.Context) error {
 	s.mu.Lock()
 	if s.fetched == nil && time.Since(s.requestedAt) >= jwksCooldown {
 		s.fetched, s.requestedAt = make(chan struct{}), time.Now()
-		select {
-		case s.wanted <- struct{}{}:
-		default:
-		}
+		waits.Wake(s.wanted)
 	}
 	fetched := s.fetched
 	s.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/sessionid"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -122,10 +123,8 @@ func (c *Client) keep(ctx context.Context, session string, grant leaseGrant) *Le
 
 func (l *Lease) renew(every time.Duration) {
 	for {
-		select {
-		case <-l.ctx.Done():
+		if waits.Sleep(l.ctx, every) != nil {
 			return
-		case <-time.After(every):
 		}
 		if err := l.client.call(l.ctx, leaseRequest(http.MethodPut, l.session, l.fence), &leaseGrant{}); err != nil {
 			l.end(err)

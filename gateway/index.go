@@ -6,6 +6,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // keepIndex keeps the index of listings up to date until ctx ends.
@@ -14,10 +15,8 @@ func keepIndex(ctx context.Context, directory store.Directory) {
 	for {
 		// What fails is left for the next round. Requests and /readyz report an outage.
 		_ = directory.Reindex(ctx, session.DirectoryLabelOf)
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

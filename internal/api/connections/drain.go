@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 // spreads the closes over at most window, so that the other nodes get the reconnects at a
 // steady rate. When ctx ends, it cuts off those that remain.
 func (r *Registry) Drain(ctx context.Context, delay, window time.Duration) {
-	sleepUntil(ctx, time.Now().Add(delay))
+	_ = waits.Sleep(ctx, delay)
 	conns, began := r.close(), time.Now()
 	window = min(window, time.Duration(len(conns))*closeSpacing)
 	if deadline, ok := ctx.Deadline(); ok {
@@ -27,7 +29,7 @@ func (r *Registry) Drain(ctx context.Context, delay, window time.Duration) {
 	}
 	for i, c := range conns {
 		wait := window / time.Duration(len(conns)) * time.Duration(i)
-		sleepUntil(ctx, began.Add(wait.Truncate(closeTick)))
+		_ = waits.Sleep(ctx, time.Until(began.Add(wait.Truncate(closeTick))))
 		r.shutDown(c)
 	}
 	select {
@@ -60,12 +62,5 @@ func (r *Registry) shutDown(c Conn) {
 	defer r.mu.Unlock()
 	if _, present := r.open[c]; present {
 		c.Shutdown()
-	}
-}
-
-func sleepUntil(ctx context.Context, moment time.Time) {
-	select {
-	case <-time.After(time.Until(moment)):
-	case <-ctx.Done():
 	}
 }

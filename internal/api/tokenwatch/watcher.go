@@ -10,6 +10,7 @@ import (
 	"github.com/lastword-gateway/lastword/auth"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const subjectsPerRead = 1000
@@ -139,10 +140,7 @@ func (w *Watcher) scheduleCheck(subject string) {
 		return
 	}
 	w.toCheck[subject] = struct{}{}
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	waits.Wake(w.wake)
 }
 
 // Run checks a subject as soon as it is scheduled, and all subjects at each interval, until ctx ends.

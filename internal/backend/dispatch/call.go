@@ -15,6 +15,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/chatrequest"
 	"github.com/lastword-gateway/lastword/internal/session/writer"
 	"github.com/lastword-gateway/lastword/internal/tracing"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // storeRetryWait is the pause before a write is tried again during an outage.
@@ -130,10 +131,8 @@ func whileUnavailable(ctx context.Context, try func() error) error {
 		if !problem.Is(err, problem.Unavailable) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, storeRetryWait) != nil {
 			return err
-		case <-time.After(storeRetryWait):
 		}
 	}
 }

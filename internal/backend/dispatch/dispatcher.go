@@ -25,6 +25,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/conversation"
 	"github.com/lastword-gateway/lastword/internal/session/writer"
 	"github.com/lastword-gateway/lastword/internal/tracing"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // Options configure a dispatcher.
@@ -176,10 +177,7 @@ func (d *Dispatcher) Notify(sessionID []byte) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for c := range d.turns[string(sessionID)] {
-		select {
-		case c.checkLease <- struct{}{}:
-		default:
-		}
+		waits.Wake(c.checkLease)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/backend/push"
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/session/chatrequest"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -45,10 +46,8 @@ func (c *call) relay(ctx context.Context, cancel context.CancelCauseFunc) callEn
 		if time.Now().Add(wait).After(giveUp) {
 			return c.connectionFailed(ctx, err, session.Unreachable, "the agent could not be reached")
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, wait) != nil {
 			return c.connectionFailed(ctx, err, session.Unreachable, "the agent could not be reached")
-		case <-time.After(wait):
 		}
 	}
 }

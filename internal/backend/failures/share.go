@@ -7,6 +7,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/encoding/rawjson"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -47,10 +48,7 @@ func (l *List) Run(ctx context.Context) {
 }
 
 func (l *List) wakeUp() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	waits.Wake(l.wake)
 }
 
 // share broadcasts whatever is owed. After a failure it owes the whole list.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -101,7 +103,7 @@ func (a *agent) pushAndPause(ctx context.Context, s *stream, event object, pause
 	if err := s.push(ctx, event); err != nil || s.catchingUp() {
 		return err
 	}
-	return sleep(ctx, pause)
+	return waits.Sleep(ctx, pause)
 }
 
 // tool is a make-believe call.

@@ -1,6 +1,10 @@
 package demo
 
-import "time"
+import (
+	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
+)
 
 // startJob does nothing if the session has had that job.
 func (d *Demo) startJob(r *run, id string) error {
@@ -21,7 +25,7 @@ func (d *Demo) finishWhenDue(r *run, id string, j job) {
 		return
 	}
 	d.inBackground(r.session, func() error {
-		if err := sleep(d.ctx, time.Until(j.Due)); err != nil {
+		if err := waits.Sleep(d.ctx, time.Until(j.Due)); err != nil {
 			return err
 		}
 		j.Status = "completed"

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const pushRetryWait = 500 * time.Millisecond
@@ -52,7 +54,7 @@ func (s *stream) push(ctx context.Context, events ...object) error {
 	}
 	err := s.post(ctx, body.Bytes())
 	for errors.Is(err, errUnavailable) {
-		if err = sleep(ctx, pushRetryWait); err == nil {
+		if err = waits.Sleep(ctx, pushRetryWait); err == nil {
 			err = s.post(ctx, body.Bytes())
 		}
 	}
@@ -94,14 +96,4 @@ func (s *stream) post(ctx context.Context, body []byte) error {
 		return errUnavailable
 	}
 	return fmt.Errorf("the gateway refused a push with %s", response.Status)
-}
-
-// sleep returns early, with its error, if ctx ends.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 type object = map[string]any
@@ -117,8 +119,5 @@ func (r *run) turn(id string) turn {
 }
 
 func (r *run) wake() {
-	select {
-	case r.news <- struct{}{}:
-	default:
-	}
+	waits.Wake(r.news)
 }

@@ -8,9 +8,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // largeEventBytes is over the 1 MB that nginx allows by default.
@@ -175,10 +175,8 @@ func (c *checker) readWhole(ctx context.Context, mark string) error {
 // checkSilence skips each link that is nil.
 func (c *checker) checkSilence(ctx context.Context, socket, stream *viewer, upload io.Writer) {
 	const check = "silence"
-	select {
-	case <-ctx.Done():
+	if waits.Sleep(ctx, c.Silence) != nil {
 		return
-	case <-time.After(c.Silence):
 	}
 	var survivor *viewer
 	for i, v := range []*viewer{socket, stream} {

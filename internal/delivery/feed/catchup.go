@@ -9,6 +9,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/delivery/frame"
 	"github.com/lastword-gateway/lastword/internal/panics"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/waits"
 	"github.com/lastword-gateway/lastword/outbound"
 )
 
@@ -83,8 +84,5 @@ func (v *Viewer) fail(s *subscription, cause *problem.Error) {
 func backOff(ctx context.Context, failures int) {
 	const step, longest = 200 * time.Millisecond, 2 * time.Second
 	wait := min(time.Duration(failures)*step, longest)
-	select {
-	case <-ctx.Done():
-	case <-time.After(wait/2 + rand.N(wait/2)):
-	}
+	_ = waits.Sleep(ctx, wait/2+rand.N(wait/2))
 }

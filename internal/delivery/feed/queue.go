@@ -7,6 +7,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/delivery/frame"
 	"github.com/lastword-gateway/lastword/internal/problem"
+	"github.com/lastword-gateway/lastword/internal/waits"
 	"github.com/lastword-gateway/lastword/outbound"
 )
 
@@ -85,7 +86,7 @@ func (q *updateQueue) push(update *Update) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.updates, q.used = append(q.updates, update), q.used+update.size()
-	signal(q.pushed)
+	waits.Wake(q.pushed)
 }
 
 // peek waits for the first update, which counts against the budget until pop. It reports
@@ -114,14 +115,7 @@ func (q *updateQueue) pop() {
 	defer q.mu.Unlock()
 	q.used -= q.updates[0].size()
 	q.updates = slices.Delete(q.updates, 0, 1)
-	signal(q.popped)
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
+	waits.Wake(q.popped)
 }
 
 func await(ctx context.Context, wake <-chan struct{}) {

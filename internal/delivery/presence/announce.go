@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -36,20 +37,13 @@ func (b *Board) run() {
 		case <-beats.C:
 			b.beat()
 		case <-b.wake:
-			b.pause(b.announceChanged(b.ctx))
+			_ = waits.Sleep(b.ctx, b.announceChanged(b.ctx))
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	if b.announceChanged(ctx); b.announced {
 		_ = b.store.Announce(ctx, store.Announcement{Name: nodesName, Node: b.node})
-	}
-}
-
-func (b *Board) pause(wait time.Duration) {
-	select {
-	case <-b.ctx.Done():
-	case <-time.After(wait):
 	}
 }
 

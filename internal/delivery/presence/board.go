@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -132,10 +133,7 @@ func (b *Board) now() int64 { return b.store.Now().UnixMilli() }
 
 // wakeUp asks for a round of announcements.
 func (b *Board) wakeUp() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
+	waits.Wake(b.wake)
 }
 
 // The methods below need mu.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/delivery/frame"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -65,7 +66,7 @@ func (a *audience) refresh() {
 		a.sending = true
 		a.board.workers.Go(func() {
 			for a.takeStale() {
-				a.board.pause(a.send())
+				_ = waits.Sleep(a.board.ctx, a.send())
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/auth"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -66,10 +67,8 @@ func (b *Board) Watched(ctx context.Context, session string, since time.Time) (b
 		if left <= 0 {
 			return false, nil
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, min(left, returnPoll)) != nil {
 			return false, ctx.Err()
-		case <-time.After(min(left, returnPoll)):
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lastword-gateway/lastword/auth"
 	"github.com/lastword-gateway/lastword/internal/delivery/frame"
@@ -13,6 +12,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/panics"
 	"github.com/lastword-gateway/lastword/internal/problem"
 	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 func render(change session.StatusChange) []byte {
@@ -90,10 +90,7 @@ func (w *Watcher) send() error {
 			w.board.mu.Lock()
 			w.repairFrom(missedSince)
 			w.board.mu.Unlock()
-			select {
-			case <-w.ctx.Done():
-			case <-time.After(repairWait):
-			}
+			_ = waits.Sleep(w.ctx, repairWait)
 		}
 	}
 	return nil

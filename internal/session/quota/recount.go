@@ -8,6 +8,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -46,10 +47,7 @@ func (m *Meter) every(ctx context.Context, pause time.Duration, work func() erro
 			m.opts.OnFailure(err)
 			wait = min(pause, holdFor)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait):
-		}
+		_ = waits.Sleep(ctx, wait)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lastword-gateway/lastword/internal/session/quota"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -58,7 +59,7 @@ func (w *Writer) claim(q *queue) *queue {
 		return nil
 	}
 	if q.holder != nil {
-		signal(q.holder)
+		waits.Wake(q.holder)
 		return nil
 	}
 	q.busy = true

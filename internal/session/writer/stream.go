@@ -6,6 +6,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/internal/log/event"
 	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -103,7 +104,7 @@ func (s *Stream[T]) Flush() error {
 // hurry needs mu.
 func (s *Stream[T]) hurry() {
 	s.urgent = true
-	signal(s.wake)
+	waits.Wake(s.wake)
 }
 
 // run commits until a window has passed with nothing new.
@@ -160,11 +161,4 @@ func (s *Stream[T]) noteCommit(size int, err error) (holds bool) {
 	}
 	s.progress.Broadcast()
 	return err == nil && s.afterDelta && !s.urgent && s.writer.opts.DeltaWindow > 0
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

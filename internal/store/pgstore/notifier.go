@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -89,10 +90,8 @@ func (s *Store) keepListening() {
 			s.logger.Warn("the notification link to PostgreSQL is down; reconnecting", "cause", err)
 		}
 		s.endFirst()
-		select {
-		case <-s.running.Done():
+		if waits.Sleep(s.running, relinkWait) != nil {
 			return
-		case <-time.After(relinkWait):
 		}
 	}
 }
@@ -144,10 +143,8 @@ func (s *Store) sendProbes(ctx context.Context, failure *atomic.Pointer[error]) 
 		if cancel(); err != nil && !errors.Is(err, context.Canceled) {
 			failure.Store(&err)
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, probeInterval) != nil {
 			return nil
-		case <-time.After(probeInterval):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -67,12 +68,7 @@ type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
+func (s signal) raise() { waits.Wake(s) }
 
 // newLink returns a link that needs calls of probeOn and run.
 func newLink(d dialect, logger *slog.Logger) *link {
@@ -128,10 +124,8 @@ func (l *link) run(ctx context.Context) {
 		if l.doubt(); l.up.Swap(false) {
 			l.log.Warn("the notification link to Redis broke; reconnecting", "cause", err)
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, relinkWait) != nil {
 			return
-		case <-time.After(relinkWait):
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // A Cluster passes a classic PUBLISH on to all of its servers. So there a session's notifications
@@ -112,10 +113,8 @@ func (s *Store) startNotifier(ctx context.Context) (linked bool) {
 		s.workers.Go(func() { s.repeat(routeInterval, s.reroute, slotMoveWait, s.route) })
 	}
 	for !s.isLinked() {
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, time.Millisecond) != nil {
 			return false
-		case <-time.After(time.Millisecond):
 		}
 	}
 	return true

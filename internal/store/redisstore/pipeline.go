@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/lastword-gateway/lastword/internal/store"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const (
@@ -81,10 +82,8 @@ func (s *Store) throughSlotMoves(ctx context.Context, call func() error) error {
 		if !isSlotMove(err) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, slotMoveWait) != nil {
 			return err
-		case <-time.After(slotMoveWait):
 		}
 	}
 }

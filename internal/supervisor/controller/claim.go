@@ -12,6 +12,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/run"
 	"github.com/lastword-gateway/lastword/internal/supervisor/keeper"
 	"github.com/lastword-gateway/lastword/internal/supervisor/process"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // childExitWait is how long the children of a dead runner get to exit.
@@ -112,7 +113,7 @@ func (t *term) probeAfterExit(ctx context.Context) (keeper.ProbeResult, error) {
 		if err != nil || !found.Verified || found.Survivor() == "" || time.Now().After(deadline) {
 			return found, err
 		}
-		if err := pause(ctx, 4*keeper.ExitPoll); err != nil {
+		if err := waits.Sleep(ctx, 4*keeper.ExitPoll); err != nil {
 			return found, err
 		}
 	}

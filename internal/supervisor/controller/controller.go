@@ -259,13 +259,3 @@ func (c *controller) warnOnce(key, format string, args ...any) bool {
 	}
 	return !before
 }
-
-// pause waits, unless ctx ends first.
-func pause(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(wait):
-		return nil
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/workfolder"
 	"github.com/lastword-gateway/lastword/internal/supervisor/disk"
 	"github.com/lastword-gateway/lastword/internal/supervisor/runapi"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 const saveFailed = "folder_save_failed"
@@ -76,7 +77,7 @@ func (t *term) openFolder(ctx context.Context) error {
 		},
 	}
 	go func() {
-		for pause(ctx, t.SaveEvery) == nil {
+		for waits.Sleep(ctx, t.SaveEvery) == nil {
 			t.saveBestEffort(ctx, false)
 		}
 	}()

@@ -21,6 +21,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/supervisor/keeper"
 	"github.com/lastword-gateway/lastword/internal/supervisor/process"
 	"github.com/lastword-gateway/lastword/internal/supervisor/runapi"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // HandoverTimeout is how long the previous controller gets to exit after HandoverSignal.
@@ -49,7 +50,7 @@ func (c *controller) takeOver(ctx context.Context) (view run.View, reason recove
 		if !runapi.Refused(err, problem.LeaseHeld) {
 			return view, reason, err
 		}
-		if err := pause(ctx, keeper.ExitPoll); err != nil {
+		if err := waits.Sleep(ctx, keeper.ExitPoll); err != nil {
 			return view, reason, err
 		}
 	}
@@ -128,7 +129,7 @@ func (c *controller) checkTakeover(ctx context.Context, view run.View) (recovery
 	allowed, reason := recovery.Takeover(&prior)
 	for deadline := time.Now().Add(HandoverTimeout); reason == recovery.CoordinatedControllerAlive && time.Now().Before(deadline); {
 		c.warnOnce("handover", "waiting for the controller with PID %d to exit (%s)", holder.PID, reason)
-		if err := pause(ctx, keeper.ExitPoll); err != nil {
+		if err := waits.Sleep(ctx, keeper.ExitPoll); err != nil {
 			return "", err
 		}
 		prior.Observation = process.Observe(holder)

@@ -21,6 +21,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/supervisor/disk"
 	"github.com/lastword-gateway/lastword/internal/supervisor/keeper"
 	"github.com/lastword-gateway/lastword/internal/supervisor/spool"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // term is the controller's state while it holds the lease under one fence. Only the
@@ -245,7 +246,7 @@ func (t *term) relink(ctx context.Context) error {
 		return fmt.Errorf("the link to the runner keeps breaking, so the runner is left as it is: %w", t.link.Err())
 	}
 	t.Note("the link to the runner broke; trying again: %v", t.link.Err())
-	if err := pause(ctx, time.Duration(t.relinks-1)*time.Second); err != nil {
+	if err := waits.Sleep(ctx, time.Duration(t.relinks-1)*time.Second); err != nil {
 		return err
 	}
 	// Commands in flight may have been lost. The new term sends them again.

@@ -27,6 +27,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/supervisor/controller"
 	"github.com/lastword-gateway/lastword/internal/supervisor/keeper"
 	"github.com/lastword-gateway/lastword/internal/supervisor/process"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // ownDir holds the root's id, its lock, and a record for each folder. No session's folder starts with a dot.
@@ -107,7 +108,7 @@ func (r *root) takeLock(ctx context.Context, handover bool) error {
 			return os.WriteFile(r.lock.Name(), rawjson.Encode(process.Identify(os.Getpid())), 0o600)
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 			return fmt.Errorf("lock %s: %w", r.lock.Name(), err)
-		case time.Now().After(deadline) || !pause(ctx, keeper.ExitPoll):
+		case time.Now().After(deadline) || waits.Sleep(ctx, keeper.ExitPoll) != nil:
 			return fmt.Errorf("another `lastword run` (PID %d on %q) has the root %s; stop it, or replace it with --handover", holder.PID, holder.Host, r.path)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/lastword-gateway/lastword/client"
 	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // A watch does not report a message, since that changes no status. But a listing has the most recently
@@ -70,7 +71,7 @@ func (f *fleet) scan(ctx context.Context, changes chan<- []listed) error {
 	group, ctx := errgroup.WithContext(ctx)
 	startPolling := sync.OnceFunc(func() {
 		group.Go(func() (err error) {
-			for err == nil && pause(ctx, pollEvery) {
+			for err == nil && waits.Sleep(ctx, pollEvery) == nil {
 				err = s.poll(ctx)
 			}
 			return err
@@ -85,7 +86,7 @@ func (f *fleet) scan(ctx context.Context, changes chan<- []listed) error {
 			}
 			wait := min(max(sweepEvery, sweepShare*time.Since(began)), time.Minute)
 			startPolling()
-			if eraser.check(ctx, stamps); !pause(ctx, wait) {
+			if eraser.check(ctx, stamps); waits.Sleep(ctx, wait) != nil {
 				return ctx.Err()
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // slots lets at most size sessions have a runner. The others get theirs in the order that they entered.
@@ -76,10 +78,7 @@ func (s *slots) change(edit func()) {
 }
 
 func (s *seat) wake() {
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
+	waits.Wake(s.changed)
 }
 
 // Changed implements controller.Seat.

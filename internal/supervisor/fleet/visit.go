@@ -16,6 +16,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/supervisor/controller"
 	"github.com/lastword-gateway/lastword/internal/supervisor/keeper"
 	"github.com/lastword-gateway/lastword/internal/supervisor/runapi"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // maxTries is how often a controller may fail in a row before the session's turn does.
@@ -86,7 +87,7 @@ func (v *visit) serve(ctx context.Context) outcome {
 			v.evict(ctx)
 			return blocked
 		}
-		pause(ctx, time.Duration(try)*time.Second)
+		_ = waits.Sleep(ctx, time.Duration(try)*time.Second)
 	}
 }
 
@@ -156,14 +157,4 @@ func (v *visit) evict(ctx context.Context) {
 
 func (f *fleet) hostOf(own folder) keeper.Host {
 	return keeper.Host{Sandbox: f.each.Sandbox, Env: controller.SessionEnv(own.Session, f.root.pathOf(own))}
-}
-
-// pause waits, and reports false if ctx ends first.
-func pause(ctx context.Context, wait time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return true
-	}
 }

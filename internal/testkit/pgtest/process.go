@@ -4,13 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -126,18 +123,6 @@ func needInitdb(t testing.TB) string {
 		return path
 	}
 	return need.Program(t, "initdb")
-}
-
-// freePort picks from below the ports of outgoing connections and of redistest, so that neither
-// takes it during a restart.
-func freePort() string {
-	for {
-		port := strconv.Itoa(12_000 + rand.IntN(8_000))
-		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+port); err == nil {
-			_ = listener.Close()
-			return port
-		}
-	}
 }
 
 func check(t testing.TB, err error) {

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // Server is a PostgreSQL on loopback. The superuser postgres needs no password, and other roles need theirs.
@@ -117,7 +119,7 @@ func newServer(t testing.TB, bin string, settings []string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr := "127.0.0.1:" + freePort()
+	addr := "127.0.0.1:" + ports.PostgreSQL.Free()
 	s := &Server{Addr: addr, URL: URL(addr), t: t, bin: bin, folder: folder, settings: settings}
 	if t != nil {
 		t.Cleanup(s.Remove)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 const slots = 16384
@@ -57,7 +59,7 @@ func startCluster(t testing.TB, start func(testing.TB, ...string) *Server, setti
 }
 
 func (c *Cluster) startMember(settings []string) *Server {
-	bus := freePort(c.t)
+	bus := ports.Redis.Free()
 	server := c.start(c.t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1"}, settings...)...)
 	c.buses[server] = bus
 	return server

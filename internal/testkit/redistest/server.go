@@ -4,11 +4,9 @@ package redistest
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/lastword-gateway/lastword/internal/testkit/need"
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // Server is a Redis on loopback that logs every write, so that its data outlives Kill.
@@ -45,7 +44,7 @@ func StartValkey(t testing.TB, settings ...string) *Server {
 func start(t testing.TB, command, settings []string) *Server {
 	t.Helper()
 	command = slices.Concat([]string{need.Program(t, command[0])}, command[1:])
-	port := freePort(t)
+	port := ports.Redis.Free()
 	addr := "127.0.0.1:" + port
 	s := &Server{
 		Addr: addr, URL: "redis://" + addr, t: t, port: port,
@@ -62,19 +61,6 @@ func start(t testing.TB, command, settings []string) *Server {
 	})
 	s.Restart()
 	return s
-}
-
-// freePort picks from below the range that the kernel gives to outgoing connections,
-// one of which could otherwise take the port before a start or during a restart.
-func freePort(t testing.TB) string {
-	t.Helper()
-	for {
-		port := strconv.Itoa(20_000 + rand.IntN(12_000))
-		if listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+port); err == nil {
-			_ = listener.Close()
-			return port
-		}
-	}
 }
 
 // Await fails the test unless a condition comes to hold.

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // TLS is a certificate that is its own authority, and that servers and clients both present.
@@ -53,7 +55,7 @@ func (c TLS) Query() string {
 
 // Settings give a server a TLS port beside its plain one. It wants a client certificate there.
 func (c TLS) Settings() (port string, settings []string) {
-	port = freePort(c.t)
+	port = ports.Redis.Free()
 	return port, []string{"--tls-port", port, "--tls-cert-file", c.certFile, "--tls-key-file", c.keyFile, "--tls-ca-cert-file", c.certFile}
 }
 

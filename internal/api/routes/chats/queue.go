@@ -12,6 +12,7 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/chatrequest"
 	"github.com/lastword-gateway/lastword/internal/session/conversation"
 	"github.com/lastword-gateway/lastword/internal/session/writer"
+	"github.com/lastword-gateway/lastword/internal/waits"
 )
 
 // storeRetryWait is the pause before a queued request is tried again during an outage.
@@ -124,10 +125,8 @@ func (rs *Routes) startWhenFree(ctx context.Context, sessionID string, ticket co
 		case ctx.Err() == nil && !problem.Is(err, problem.Unavailable):
 			return o, err
 		}
-		select {
-		case <-ctx.Done():
+		if waits.Sleep(ctx, storeRetryWait) != nil {
 			return o, errStopping
-		case <-time.After(storeRetryWait):
 		}
 	}
 }
