@@ -1,13 +1,8 @@
 import type { Message } from "@ag-ui/client";
+import { HeldDrafts, type Owner } from "../chat/drafts.ts";
 import type { Seen } from "../chat/view.ts";
 import { idsOf, isAnswer, isResult, withAdded } from "./messages.ts";
 import { equal } from "./values.ts";
-
-/** A request that is taking drafts to the gateway. */
-export interface Owner {
-  /** True while it waits behind another run. */
-  readonly waits: boolean;
-}
 
 /** A list that is shown in place of the gateway's: an edit, a regenerate, a rewind or a removal. */
 export interface Rewrite {
@@ -29,17 +24,10 @@ const unchanged = (a: Message, b: Message): boolean =>
   isAnswer(a) ? a.id === b.id && equal(a.metadata, b.metadata) : equal(a, b);
 
 /** The changes that the app has made to an agent's messages, and that the gateway does not have yet. */
-export class Drafts {
-  rewrite: Rewrite | undefined;
-  #added: { readonly message: Message; owner?: Owner }[] = [];
-
-  get unsent(): boolean {
-    return this.#added.some(({ owner }) => !owner) || (this.rewrite !== undefined && !this.rewrite.owner);
-  }
-
+export class Drafts extends HeldDrafts<Message, Rewrite> {
   /** Records that the app wants `wanted`, where the gateway had `stored`. */
   replace(wanted: Message[], stored: Message[], seen: Seen): void {
-    const owned = this.#added.filter(({ owner }) => owner);
+    const owned = this.added.filter(({ owner }) => owner);
     const before = this.rewrite?.owner ? this.#rewritten(stored) : stored;
     const known = idsOf(before);
     const end = wanted.findLastIndex(({ id }) => known.has(id));
@@ -50,7 +38,7 @@ export class Drafts {
     if (rest.length === before.length && before.every((message, index) => unchanged(message, rest[index]!))) {
       const sent = idsOf(owned.map(({ message }) => message));
       const added = wanted.filter((message, index) => isAdded(message, index) && !sent.has(message.id));
-      this.#added = [...owned, ...added.map((message) => ({ message }))];
+      this.added = [...owned, ...added.map((message) => ({ message }))];
       if (!this.rewrite?.owner) this.rewrite = undefined;
       return;
     }
@@ -58,50 +46,25 @@ export class Drafts {
     // A base is shared, so that it moves when an earlier draft of this page's is stored.
     const base = this.rewrite?.base ?? { seen, first };
     this.rewrite = { messages: wanted, base: base.first === first ? base : { seen: base.seen, first } };
-    this.#added = owned.filter(({ owner }) => owner!.waits);
-  }
-
-  /** Gives a request the drafts that have none. */
-  take(owner: Owner): Taken {
-    const added = this.#added.filter((each) => !each.owner);
-    for (const each of added) each.owner = owner;
-    const rewrite = this.rewrite?.owner ? undefined : this.rewrite;
-    if (rewrite) rewrite.owner = owner;
-    return { rewrite, added: added.map(({ message }) => message) };
-  }
-
-  /** Ends a request's hold on its drafts. The added messages that `keep` selects stay, as unsent. */
-  release(owner: Owner, keep: (message: Message) => boolean): void {
-    if (this.rewrite?.owner === owner) this.rewrite = undefined;
-    this.#added = this.#added.flatMap((each) => {
-      if (each.owner !== owner) return [each];
-      return keep(each.message) ? [{ message: each.message }] : [];
-    });
+    this.added = owned.filter(({ owner }) => owner!.waits);
   }
 
   /** Forgets the unsent messages that the gateway turns out to have, or has no place for. */
   forgetSettled(stored: Message[], queued: Set<string>): void {
-    if (this.#added.length === 0) return;
+    if (this.added.length === 0) return;
     const known = idsOf(stored);
     const shown = idsOf(this.over(stored, queued).shown);
-    this.#added = this.#added.filter(
+    this.added = this.added.filter(
       ({ message: { id }, owner }) => owner || (shown.has(id) && !known.has(id)),
     );
-  }
-
-  discardUnsent(): void {
-    if (!this.rewrite?.owner) this.rewrite = undefined;
-    this.#added = this.#added.filter(({ owner }) => owner);
   }
 
   /** The messages to show, and those on their way to the queue. `queued` are the ids that are there already. */
   over(stored: Message[], queued: Set<string>): { shown: Message[]; waiting: Message[] } {
     const before = this.#rewritten(stored);
     const known = idsOf(before);
-    const fresh = this.#added.filter(({ message: { id } }) => !known.has(id) && !queued.has(id));
-    const where = (waits: boolean): Message[] =>
-      fresh.filter(({ owner }) => (owner?.waits ?? false) === waits).map(({ message }) => message);
-    return { shown: withAdded(before, where(false)), waiting: where(true) };
+    const { shown, waiting } = this.fresh(({ id }) => known.has(id) || queued.has(id));
+    return { shown: withAdded(before, shown), waiting };
   }
 
   #rewritten(stored: Message[]): Message[] {

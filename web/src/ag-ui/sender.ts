@@ -8,6 +8,7 @@ import {
 } from "@ag-ui/client";
 import { asChatError, ChatError, refusalOf } from "../chat/errors.ts";
 import type { Accepted, OnBusy } from "../chat/follower.ts";
+import { oneAtATime } from "../chat/order.ts";
 import { isCurrent, openTurn, type Seen } from "../chat/view.ts";
 import { confirm, loadedSince, type Rewrite, type Taken } from "./drafts.ts";
 import { idsOf, isAnswer, isResult, placeOf, withAdded } from "./messages.ts";
@@ -35,18 +36,11 @@ export class Sender {
   /** The turn or the request that this page asked for last. */
   lastReceipt: Accepted | undefined;
   readonly #replica: Replica;
-  #last: Promise<unknown> = Promise.resolve();
+  /** Runs a change after the earlier ones, with the thread connected. */
+  readonly inOrder = oneAtATime(() => this.#replica.hold());
 
   constructor(replica: Replica) {
     this.#replica = replica;
-  }
-
-  /** Runs a change after the earlier ones, with the thread connected. */
-  inOrder<Result>(change: () => Promise<Result>): Promise<Result> {
-    const release = this.#replica.hold();
-    const result = this.#last.then(change).finally(release);
-    this.#last = result.catch(() => {});
-    return result;
   }
 
   /** Stores the drafts without asking for a run. It waits for an open run to end. */

@@ -1,6 +1,7 @@
 import { DefaultChatTransport, type ChatTransport, type UIMessage, type UIMessageChunk } from "ai";
 import { appError, asChatError, ChatError, failureOf, refusalOf } from "../chat/errors.ts";
 import type { Accepted, OnBusy, SendOptions } from "../chat/follower.ts";
+import { oneAtATime } from "../chat/order.ts";
 import { isCurrent, openTurn, seenOf } from "../chat/view.ts";
 import { confirm, type Base, type Rewrite } from "./drafts.ts";
 import type { OwnRequest, Replica } from "./replica.ts";
@@ -22,18 +23,11 @@ export const onBusyHeader = "Lastword-On-Busy";
 /** Takes a page's changes to the gateway, one at a time and in the order that the user made them. */
 export class Sender<Message extends UIMessage> {
   readonly #replica: Replica<Message>;
-  #last: Promise<unknown> = Promise.resolve();
+  /** Runs a change after the earlier ones, with the chat connected. */
+  readonly inOrder = oneAtATime(() => this.#replica.hold());
 
   constructor(replica: Replica<Message>) {
     this.#replica = replica;
-  }
-
-  /** Runs a change after the earlier ones, with the chat connected. */
-  inOrder<Result>(change: () => Promise<Result>): Promise<Result> {
-    const release = this.#replica.hold();
-    const result = this.#last.then(change).finally(release);
-    this.#last = result.catch(() => {});
-    return result;
   }
 
   /** Stores the drafts without asking for an answer. It waits for a running answer to end. */
