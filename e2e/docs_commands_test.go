@@ -24,10 +24,10 @@ func newcomer(t *testing.T) *reader {
 	return r
 }
 
-func TestDocsTheReadme(t *testing.T) {
+func TestDocsAFirstSessionAndTheDemo(t *testing.T) {
 	t.Parallel()
 	r := newcomer(t)
-	steps := linesOf(snippet(t, "README.md", "go install"))
+	steps := linesOf(snippet(t, "docs/cli.md", "go install"))
 	if len(steps) != 4 {
 		t.Fatalf("want the commands to install, serve, follow and publish, got %q", steps)
 	}
@@ -52,7 +52,6 @@ func TestDocsTheReadme(t *testing.T) {
 // web/e2e/manual.test.ts runs the guide's blocks.
 func TestDocsTheReadmeQuotesTheAdoptionGuide(t *testing.T) {
 	t.Parallel()
-	expectSameText(t, snippet(t, "README.md", "agent_url"), snippet(t, "docs/adopting.md", "agent_url"))
 	expectSameText(t, snippet(t, "README.md", "useChat("), snippet(t, "docs/adopting.md", "useChat("))
 }
 
@@ -64,11 +63,11 @@ func TestDocsPublishAndTail(t *testing.T) {
 	r := readerAt(n)
 	r.standIn("make", "echo compiling; echo a warning >&2")
 	r.write("events.jsonl", delta("Let me look.")+"\n"+result+"\n")
-	r.run(snippet(t, "docs/cli.md", "lastword publish"))
+	r.run(snippet(t, "docs/cli.md", "make 2>&1"))
 	n.expectStory("chat", "assistant.delta(Let me look.) tool.completed")
 
 	// jq holds its output back until its input ends, unless that goes to a terminal.
-	tails := r.open(edited(t, snippet(t, "docs/cli.md", "lastword tail"), "jq", "jq --unbuffered"))
+	tails := r.open(edited(t, snippet(t, "docs/cli.md", "--until-end"), "jq", "jq --unbuffered"))
 	r.await(tails, `"name": "weather"`)
 	expectSameText(t, r.run("cat build.log"), "compiling\na warning\n")
 	if printed := tails.stdout.String(); strings.Contains(printed, "assistant.delta") {

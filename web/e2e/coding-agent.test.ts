@@ -1,4 +1,4 @@
-// The README's coding agent, as its reader would use it.
+// The manual's coding agent, as its reader would use it.
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -20,7 +20,7 @@ test.runIf(process.platform === "linux")(
     writeFileSync(note, "first\n");
     const isolated = `#!/bin/sh\nexec unshare --map-root-user --net node '${resolve("e2e/opencode.ts")}' "$@"`;
     writeFileSync(join(home, "bin/opencode"), isolated, { mode: 0o755 });
-    const commands = edited(snippet("README.md", "opencode acp"), {
+    const commands = edited(snippet("docs/acp.md", "opencode acp"), {
       "lastword run": "echo $BASHPID >../pid; exec lastword run",
     });
     const settings = { LASTWORD_URL: gateway.url, LASTWORD_API_KEY: gateway.key };

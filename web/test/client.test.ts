@@ -257,7 +257,7 @@ describe("a session", () => {
 test("a session whose id is a number gets no other request's result", async () => {
   const page = Object.assign(new EventTarget(), { hidden: false });
   vi.stubGlobal("document", page);
-  // A gateway of the last release refuses the frame that says whether the page is visible.
+  // A gateway of the first release refuses the frame that says whether the page is visible.
   gateway.onCommand = () => ({ type: "error", code: "bad_frame", message: "no such frame" });
   const { client } = gateway.connect();
   const sessions = ["1", "2", "3", "4", "5", "6", "7", "8", "9"].map((id) => record(client, id));
