@@ -70,14 +70,15 @@ func (r *run) trespass(ctx context.Context, token string) {
 		// Its own session shows that the token works, and gives its listings something to hold.
 		by.call(ctx, http.MethodPost, "/v1/sessions/"+neighbourPrefix+"own/events", `{"type":"note"}`, nil)
 		for _, i := range rand.Perm(len(trespasses)) {
-			if r.windingDown.Load() || !sleep(ctx, 100*time.Millisecond) {
+			if r.windingDown.Load() || !sleep(ctx, 70*time.Millisecond) {
 				return
 			}
 			session, message := r.someSession()
 			t, fill := trespasses[i], strings.NewReplacer("SESSION", session, "MESSAGE", message).Replace
+			began := now()
 			by.at = nil
 			if got, ok := by.insist(ctx, t.method, fill(t.path), fill(t.body), nil); ok {
-				attempt := check.Attempt{Kind: t.kind, Filtered: t.kind == "list", Span: got.span, Status: got.status, Body: string(got.body)}
+				attempt := check.Attempt{Kind: t.kind, Filtered: t.kind == "list", Span: check.Span{From: began, To: got.span.To}, Status: got.status, Body: string(got.body)}
 				r.mu.Lock()
 				r.record.Neighbour.Attempts = append(r.record.Neighbour.Attempts, attempt)
 				r.mu.Unlock()

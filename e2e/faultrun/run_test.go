@@ -41,7 +41,7 @@ type size struct {
 }
 
 var shortRun = size{
-	leased: 4, dispatched: 1, users: 3, loudest: 640, outageRests: 0.2, clientRests: 0.2, betweenErases: 150 * time.Millisecond,
+	leased: 6, dispatched: 1, users: 2, loudest: 160, outageRests: 0.2, clientRests: 0.2, betweenErases: 150 * time.Millisecond,
 	faults: 40, ofEachKind: 1, events: 3000, jobs: 30, leasedTurns: 5,
 }
 

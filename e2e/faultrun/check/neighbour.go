@@ -24,9 +24,10 @@ type Attempt struct {
 	Kind string
 	// Filtered is true of a listing, which may succeed with the neighbour's own sessions.
 	Filtered bool
-	Span     Span
-	Status   int
-	Body     string
+	// Span runs from its first try.
+	Span   Span
+	Status int
+	Body   string
 }
 
 var sessionMember = regexp.MustCompile(`"session": ?"([^"]*)"`)
