@@ -67,6 +67,19 @@ func TestARepeatOfAWithdrawnChatRequestDoesNotBringItBack(t *testing.T) {
 	}, queueing)
 }
 
+func TestAnEraseTakesEveryQueuedRequestForItsMessage(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		agent := workerOf(t, n)
+		sendWhen(n.Caller, "one", "").OK()
+		agent.begins("one").says("O")
+		for _, text := range []string{"first", "second"} {
+			post(n.Caller, rework("submit-message", "one", uiMessage("user", "one", text))).Want(`{"queued":true}`)
+		}
+		n.Delete(nativeChat + "/messages/one").OK()
+		chatIs(t, n, "O")
+	}, longLeases, queueing)
+}
+
 func TestAnAgentThatNamesNoMessageAnswersAllThatWaited(t *testing.T) {
 	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
 		sendWhen(n.Caller, "one", "").OK()

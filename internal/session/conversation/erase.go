@@ -27,7 +27,9 @@ func (c *Conversation) Erase(id, subject string) error {
 		return c.tx.TurnInProgress()
 	case len(entry.Versions) == 0 && place < 0 && !entry.Erased && !entry.Dropped && !c.logHas(id):
 		return problem.New(problem.NotFound, "the conversation has no message with that id")
-	case place >= 0:
+	}
+	// An edit and a regenerate wait under their message's id, so several may.
+	for ; place >= 0; place = c.placeInQueue(id) {
 		c.dequeueAt(place)
 	}
 	gone := erasure{rules: c.rules, ids: map[string]bool{id: true}, calls: map[string]bool{}, turns: entry.Turns}
