@@ -80,16 +80,14 @@ func (a *chatAudit) checkGiven(c *Call, r Request, turn *chatTurn, fail blame) {
 		if seq := a.erased[m.ID]; seq > 0 && turn != nil && seq < turn.start.Seq {
 			fail(NeighboursAreSafe, "call %s was given message %s, which seq %d had erased", c.Name, m.ID, seq)
 		}
-		shown := said{m.ID, m.text()}
-		// A route gets the page's own copies, and a lost history may have had more of an answer than this one, or less.
-		if a.chat.Framework && a.misled(r) && m.Role != "user" && a.produced(shown.text, false) {
-			shown = a.tree.answerNamed(m.ID)
-		}
-		given = append(given, shown)
+		given = append(given, said{m.ID, m.text()})
 	}
 	asked := func(s said) bool { return s.id == r.Target && (r.Action == Regenerate || s.text == r.Text) }
 	if a.erased[r.Target] == 0 && !slices.ContainsFunc(given[max(0, len(given)-1):], asked) {
 		fail(OneConversation, "call %s was given %v, which does not end with the message of %s %s", c.Name, given, r.Action, r.Key)
+	}
+	if a.chat.Framework && a.misled(r) {
+		return // A route gets the page's own list, which may then be that of a lost history.
 	}
 	if turn != nil && turn.last == c.Name && a.tree.answers[turn.start.TurnID] != nil {
 		given = append(given, a.tree.answers[turn.start.TurnID].said())

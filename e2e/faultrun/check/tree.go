@@ -123,11 +123,3 @@ func (t *tree) imported(id string) bool {
 func (t *tree) copied(id string) bool {
 	return slices.ContainsFunc(t.copies, func(v *version) bool { return v.ID == id })
 }
-
-// answerNamed returns what the answer with an id shows, which is nothing if there is none.
-func (t *tree) answerNamed(id string) said {
-	if at := slices.IndexFunc(t.all, func(v *version) bool { return v.ID == id }); at >= 0 {
-		return t.all[at].said()
-	}
-	return said{id: id}
-}
