@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // workload runs once, and returns its figure.
 type workload func(*trial) result
 
@@ -72,7 +74,7 @@ func comparisons(ours lastword, peer, delayed centrifugo) []comparison {
 	}
 }
 
-// conversationCosts takes the last release, and the URL of an AI SDK route.
+// conversationCosts takes the first release, and the URL of an AI SDK route.
 func conversationCosts(ours, release lastword, route string) []comparison {
 	versus := func(name, unit string, w workload, t target) comparison {
 		return comparison{name, unit, contender{"now", ours, w}, contender{"release", release, w}, t}
@@ -137,7 +139,7 @@ func liveCosts(ours lastword, plain nginx, resumable resumableStream) []comparis
 		return comparison{"answers: " + name, unit, contender{"Lastword", l, a.cost}, contender{"nginx", plain, relayed.cost}, atMost(1.75)}
 	}
 	many := func(name string, a answers) comparison {
-		return comparison{name: "answers: p99 of 800, " + name, unit: "ms", subject: contender{"Lastword", ours, a.delay}, target: atMost(150)}
+		return comparison{name: fmt.Sprintf("answers: p99 of %d, %s", a.count, name), unit: "ms", subject: contender{"Lastword", ours, a.delay}, target: atMost(150)}
 	}
 	return []comparison{
 		versusNginx("relayed, on Redis", ours, relayed),
@@ -150,6 +152,8 @@ func liveCosts(ours lastword, plain nginx, resumable resumableStream) []comparis
 		{"answers: what the window saves", unit, contender{"with it", ours, relayed.cost}, contender{"without", noWindow, relayed.cost}, target{lowerIsBetter: true}},
 		many("relayed", answers{count: 800, tokensASecond: 50}),
 		many("pushed", answers{count: 800, tokensASecond: 50, pushed: true}),
+		many("relayed", answers{count: 700, tokensASecond: 50}),
+		many("pushed", answers{count: 700, tokensASecond: 50, pushed: true}),
 	}
 }
 

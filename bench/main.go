@@ -1,6 +1,6 @@
 // Command bench drives Lastword and Centrifugo with the same load on the same Redis,
 // prints a table and draws a chart. It also compares live answers with nginx and resumable-stream,
-// what conversations cost with the last release, PostgreSQL with Redis, and a Cluster of 3 shards with one of 6.
+// what conversations cost with the first release, PostgreSQL with Redis, and a Cluster of 3 shards with one of 6.
 //
 // It runs on Linux, and only over loopback.
 //
@@ -40,7 +40,7 @@ func main() {
 	flag.StringVar(&o.peer.binary, "centrifugo", "", "the Centrifugo binary; without it only Lastword is measured")
 	flag.StringVar(&o.delayed.binary, "centrifugo-delayed", "", "a Centrifugo built with a write delay, as in docs/performance.md")
 	flag.StringVar(&o.ours.binary, "lastword", "", "the Lastword binary; without it this checkout is built")
-	flag.StringVar(&o.release.binary, "release", "", "the binary of the last release, to compare the cost of conversations, or of shards, with")
+	flag.StringVar(&o.release.binary, "release", "", "the binary of the first release, to compare the cost of conversations, or of shards, with")
 	flag.IntVar(&o.runs, "runs", 5, "runs of each workload on each system")
 	flag.IntVar(&o.tokens, "tokens", 1_800_000, "how many tokens to store before the size of PostgreSQL's tables is measured")
 	flag.DurationVar(&o.limit, "limit", 10*time.Minute, "the longest that one run may take")

@@ -148,6 +148,28 @@ func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
 	}
 }
 
+func TestASendDoesNotRepeatAMessageThatAPageHasImported(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		send := func(id, text string) gt.JSON {
+			return n.Post(commandsPath, fmt.Sprintf(`{"type":"send","request_id":%q,"text":%q}`, id, text)).OK()
+		}
+		n.Do(http.MethodPut, aiSDKChat+"/messages", `{"messages":[`+asked("one")+","+asked("two")+","+asked("three")+"]}").OK()
+		send("one", "one").Want(`{"seq":0,"duplicate":true}`)
+		chatIs(t, n, "one two three")
+
+		send("three", "three").Want(`{"duplicate":false}`)
+		call := backend.next("message")
+		wantSame(t, "the dispatch", call.given(n), "one two three")
+		call.streams(gt.Delta("A")).ends()
+		settles(n, "completed")
+
+		send("two", "another").Want(`{"duplicate":false}`)
+		backend.next("message").streams(gt.Delta("B")).ends()
+		chatBecomes(t, n, "one two three A another B")
+	})
+}
+
 func TestARefusedImportMakesNoPageStale(t *testing.T) {
 	fakeWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
 		route.exchanges(n, 2)

@@ -54,7 +54,12 @@ func (tx *Tx) Send(origin Origin, content event.Event, when OnBusy) (CommandResu
 	if err := cmp.Or(tx.CheckOpen(), tx.CheckSubject(origin.Subject)); err != nil {
 		return CommandResult{}, err
 	}
-	return tx.once("send", origin, content.Fields.Bytes(), func() (uint64, error) {
+	imported := false
+	result, err := tx.once("send", origin, content.Fields.Bytes(), func() (uint64, error) {
+		// A failover lost the first try, and a page that had seen it has brought it back.
+		if imported = tx.Conversation().imported(origin.RequestID, content.Fields.Text("text")); imported {
+			return 0, nil
+		}
 		if err := tx.Conversation().admit(content.Fields.Size()); err != nil {
 			return 0, err
 		}
@@ -75,6 +80,8 @@ func (tx *Tx) Send(origin Origin, content event.Event, when OnBusy) (CommandResu
 		}
 		return seq, err
 	})
+	result.Duplicate = result.Duplicate || imported
+	return result, err
 }
 
 // Approve answers an approval. Only the first answer counts.

@@ -15,6 +15,8 @@ type Conversations interface {
 	Update(tx *Tx)
 	// Admit refuses a viewer's message of some size if the conversation has no room for it.
 	Admit(tx *Tx, size int) error
+	// Imported reports whether a page has brought a user's message as history, and others follow it.
+	Imported(tx *Tx, id, text string) bool
 	// Undo takes back the request of the open turn, which its agent did not take. It reports
 	// whether it could.
 	Undo(tx *Tx, refusal CallResult) bool
@@ -96,6 +98,10 @@ func (c Conversation) admit(size int) error {
 		return nil
 	}
 	return c.tx.rules.Conversations.Admit(c.tx, size)
+}
+
+func (c Conversation) imported(id, text string) bool {
+	return c.kept() && c.tx.rules.Conversations.Imported(c.tx, id, text)
 }
 
 func (c Conversation) undo(refusal CallResult) {

@@ -20,6 +20,8 @@ func (a *chatAudit) checkRequests(fail blame) {
 		a.checkEffect(r, fail)
 		switch {
 		case !r.asksForAnswer(), a.cancelled(r):
+		case r.sends() && r.Seq == 0 && a.tree.imported(r.Target):
+			// A page brought the message back from a lost history before its sender's retry came.
 		case r.Action != Regenerate:
 			least[r.Target]++
 		case !a.misled(r) && !r.Queued && !regenerated[r.After]:

@@ -126,6 +126,10 @@ func (c *Conversation) applyMessage(e rawjson.Object) {
 		c.insertBefore(c.Running, message)
 	case c.Running != 0 || (len(c.Queue) > 0 && when != session.Interrupt):
 		c.enqueue(queued{ID: id, Seq: c.Through, Message: message, Size: message.size()}, when == session.Interrupt)
+	case c.load(c.Head).isImportOf(id, message.Text):
+		// It is in the tree already, and now asks for its answer.
+		c.release(message)
+		c.awaitAnswer(c.load(c.Head))
 	default:
 		if c.inLegacy() && d != c.rules.Native() {
 			c.inferEdit(id)

@@ -75,9 +75,11 @@ func digestOf(values ...[]byte) string {
 	return session.Digest(rawjson.Encode(decoded))[:16]
 }
 
+func digestOfText(text string) string { return digestOf(rawjson.Encode(text)) }
+
 func digestsOf(messages ...Message) digests {
 	if len(messages) == 1 && !isAnswer(messages[0].Role) {
-		return digests{Body: digestOf(messages[0].Body, messages[0].Metadata), Text: digestOf(rawjson.Encode(messages[0].Text))}
+		return digests{Body: digestOf(messages[0].Body, messages[0].Metadata), Text: digestOfText(messages[0].Text)}
 	}
 	var metadata, results [][]byte
 	for _, m := range messages {
@@ -101,6 +103,11 @@ func (v *content) allIDs() []string { return slices.Concat(v.IDs, v.Aliases, v.O
 
 func (v *content) has(id string) bool {
 	return slices.Contains(v.IDs, id) || slices.Contains(v.Aliases, indexedAs(id))
+}
+
+// isImportOf reports whether the version is a user's message that came as a request's history.
+func (v *content) isImportOf(id, textDigest string) bool {
+	return v.Imported && v.Role == User && v.id() == id && v.Text == textDigest
 }
 
 // size is about how large the version's messages are, with their files.

@@ -150,6 +150,13 @@ func (r *Rules) Admit(tx *session.Tx, size int) error {
 	return c.checkRoom(size + versionBytes)
 }
 
+// Imported implements part of session.Conversations.
+func (r *Rules) Imported(tx *session.Tx, id, text string) bool {
+	c := r.open(tx)
+	v := c.onBranch(id)
+	return v != nil && v.number != c.Head && v.isImportOf(id, digestOfText(text))
+}
+
 func (c *Conversation) checkRoom(size int) error {
 	if c.Bytes+size <= c.rules.MaxBytes {
 		return nil
