@@ -167,6 +167,41 @@ func TestAnInterruptGoesAheadOfQueuedChatRequests(t *testing.T) {
 	}, queueing)
 }
 
+const failsForAMinute = `{"type":"attempt.failed","error":{"status":429,"message":"busy","retry_after":"60"}}`
+
+func TestOnlyAnInterruptPassesAQueuedRequestDuringARetryWait(t *testing.T) {
+	for when, order := range map[string][]string{"queue": {"two", "three"}, "interrupt": {"three", "two"}} {
+		gt.Fake(t, func(t *testing.T, n *gt.Node) {
+			backend := withPuppet(t, n)
+			sendWhen(n.Caller, "one", "").OK()
+			backend.next("message").streams(gt.Delta("O"))
+			post(n.Caller, submit(asked("two"))).Want(`{"queued":true}`)
+			n.Restart() // So that no node waits to start "two".
+			backend.next("continuation").streams(failsForAMinute).ends()
+			synctest.Wait()
+			sendWhen(n.Caller, "three", when).OK()
+			for _, want := range order {
+				call := backend.next("message")
+				wantSame(t, "the next message", parsed(n, call.body).At("event.text").Text(), want)
+				call.streams(gt.Delta("A")).ends()
+			}
+		}, queueing)
+	}
+}
+
+func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		sendWhen(n.Caller, "one", "").OK()
+		call := backend.next("message")
+		seen := lastPage(n)
+		call.streams(gt.Delta("O"), `{"type":"assistant.completed"}`, failsForAMinute).ends()
+		synctest.Wait()
+		post(n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String()), submit(asked("one"), asked("two")))
+		wantSame(t, "the dispatch", backend.next("message").given(n), "one O two")
+	})
+}
+
 func TestMessagesThatShareACommitAreAnsweredOneByOne(t *testing.T) {
 	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
 		const count = 12

@@ -84,6 +84,18 @@ func TestARepeatedChatRequestIsAcknowledgedOnlyOnceTheReplicasHaveIt(t *testing.
 	}
 }
 
+func TestARepeatedLastPushIsAcknowledgedOnlyOnceTheReplicasHaveIt(t *testing.T) {
+	t.Parallel()
+	n := gt.OnRedis(t, longLeases)
+	backend := withPuppet(t, n)
+	sendWhen(n.Caller, "one", "").OK()
+	call := backend.next("message").accepts()
+	call.worker(n).pushes(gt.Delta("O"), `{"type":"turn.completed"}`).Want(`{"ended":true}`)
+	// There is no replica, so nothing that waits for one succeeds.
+	careful := n.Peer(func(c *gateway.Config) { c.Store += "?await_replicas=1" })
+	wantRetryLater(t, call.worker(careful).try(gt.Delta("O"), `{"type":"turn.completed"}`))
+}
+
 func pauseStore(t *testing.T, n *gt.Node, pause time.Duration) {
 	if n.Redis != nil {
 		mustSucceed(t, n.Redis.Client().ClientPause(t.Context(), pause).Err())

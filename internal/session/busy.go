@@ -45,6 +45,8 @@ func (in Inbox) MakeWay(origin Origin, choice OnBusy) (OnBusy, error) {
 	case (choice == Steer || choice == Interrupt) && tx.Busy():
 		tx.cancel(origin, "")
 		return Interrupt, nil
+	case (choice == Steer || choice == Interrupt) && tx.state.Conversation.Holds:
+		return Interrupt, nil
 	}
 	return Queue, nil
 }

@@ -50,7 +50,10 @@ func (in Inbox) Add(origin Origin, content event.Event, first bool) (seq uint64,
 		in.removeAt(0)
 	}
 	tx.Dispatcher().holdForward(origin)
-	tx.healing().cancelPendingRetry()
+	// Dropping a retry starts this message's turn, which would pass a chat request that is queued.
+	if first || !tx.state.Conversation.Holds || tx.Phase() != PhaseAwaitingRetry {
+		tx.healing().cancelPendingRetry()
+	}
 	logged := tx.Log().appendForBackend(origin.addTo(content))
 	waiting := WaitingMessage{RequestID: origin.RequestID, Seq: tx.Head.Seq, QueuedAt: origin.arrival(tx), Traceparent: origin.Traceparent}
 	place := len(tx.state.Inbox)

@@ -6,11 +6,16 @@ import (
 	"strings"
 )
 
-// produced reports whether a text is the start of one call's answer, or if whole is set, all of it.
+// produced reports whether a text is the start of one call's answer, or if whole is set, all of it. The
+// completed text of an earlier attempt may come first.
 func (a *chatAudit) produced(text string, whole bool) bool {
 	c := a.calls[nameOf(text)]
 	if c == nil {
 		return text == "" && !whole
+	}
+	if rest, found := strings.CutPrefix(text, c.Text); found && rest != "" {
+		turn := a.turnOf[c.Name]
+		return turn != nil && turn.completed[c.Name] && nameOf(rest) != c.Name && a.turnOf[nameOf(rest)] == turn && a.produced(rest, whole)
 	}
 	return text == c.Text || (!whole && strings.HasPrefix(c.Text, text))
 }
@@ -26,12 +31,12 @@ func (a *chatAudit) checkAnswers(fail blame) {
 		if t.erased {
 			continue
 		}
-		logged, kept := t.texts[t.last], ""
+		logged, kept := t.earlier+t.texts[t.last], ""
 		if v := a.tree.answers[id]; v != nil {
 			kept = v.said().text
 		}
 		// A native attempt that broke may be taken back, even if the turn ends before its retry.
-		takenBack := kept == "" && !a.chat.Framework && t.ending.Type != "turn.completed" && (a.calls[t.last] == nil || a.calls[t.last].Pushes == nil)
+		takenBack := kept == t.earlier && !a.chat.Framework && t.ending.Type != "turn.completed" && (a.calls[t.last] == nil || a.calls[t.last].Pushes == nil)
 		if kept != logged && !takenBack {
 			fail(OneConversation, "the answer of turn %s is %.200q, and its log has %.200q", id, kept, logged)
 		}
@@ -88,6 +93,12 @@ func (a *chatAudit) checkGiven(c *Call, r Request, turn *chatTurn, fail blame) {
 	}
 	if a.chat.Framework && a.misled(r) {
 		return // A route gets the page's own list, which may then be that of a lost history.
+	}
+	lostErase := func(e Request) bool {
+		return e.Action == EraseMessage && !a.holds(e) && a.erased[e.Target] == 0 && e.Began < c.Span.From && a.record.exposed(Span{e.Began, c.Span.From})
+	}
+	if a.record.exposed(Span{r.Began, c.Span.From}) && slices.ContainsFunc(a.chat.Requests, lostErase) {
+		return // Its messages may have been read in a history that had the erase.
 	}
 	if turn != nil && turn.last == c.Name && a.tree.answers[turn.start.TurnID] != nil {
 		given = append(given, a.tree.answers[turn.start.TurnID].said())

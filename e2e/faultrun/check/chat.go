@@ -36,6 +36,10 @@ type chatTurn struct {
 	// texts has the logged text of each call, and last names the call that wrote last.
 	texts map[string]string
 	last  string
+	// completed has the calls whose text got its assistant.completed. A further attempt keeps that text,
+	// and earlier has all that is kept so.
+	completed map[string]bool
+	earlier   string
 	// continued is when it last got a further attempt.
 	continued int64
 	erased    bool
@@ -88,11 +92,11 @@ func (a *chatAudit) readLog(fail blame) {
 		}
 		switch e.Type {
 		case "turn.started":
-			open = &chatTurn{start: e, texts: map[string]string{}}
+			open = &chatTurn{start: e, texts: map[string]string{}, completed: map[string]bool{}}
 			a.turns[e.TurnID], a.turnsFor[e.RequestID] = open, append(a.turnsFor[e.RequestID], open)
 		case "conversation.changed":
 			a.noteChange(e)
-		case "assistant.delta", "turn.continuation", "turn.completed", "turn.failed", "turn.cancelled":
+		case "assistant.delta", "assistant.completed", "turn.continuation", "turn.completed", "turn.failed", "turn.cancelled":
 			if open == nil {
 				fail(EveryTurnEnds, "seq %d is a %s outside any turn", e.Seq, e.Type)
 			} else if a.addToTurn(open, e); open.ending.Seq > 0 {
@@ -106,7 +110,12 @@ func (a *chatAudit) readLog(fail blame) {
 func (a *chatAudit) addToTurn(t *chatTurn, e event) {
 	switch {
 	case e.Type == "turn.continuation":
+		if t.completed[t.last] {
+			t.earlier += t.texts[t.last]
+		}
 		t.continued, t.last = e.TS, ""
+	case e.Type == "assistant.completed":
+		t.completed[t.last] = t.last != ""
 	case e.Type != "assistant.delta":
 		t.ending = e
 	case e.Text != "":
@@ -122,7 +131,8 @@ func (a *chatAudit) noteChange(e event) {
 		again := func(r Request) bool {
 			return r.Target == e.ID && r.asksForAnswer() && !r.sends() && (r.Queued || r.Tries > 1)
 		}
-		if slices.ContainsFunc(a.chat.Requests, again) || a.tree.imported(e.ID) {
+		logged := func(m event) bool { return m.Type == "user.message" && m.RequestID == e.ID }
+		if (slices.ContainsFunc(a.chat.Requests, again) && slices.ContainsFunc(a.log, logged)) || a.tree.imported(e.ID) {
 			a.recalled[e.ID] = true
 		} else {
 			a.withdrawn[e.ID] = e.Seq

@@ -25,7 +25,8 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 		"a route given such a page's copy of an answer": func(d *chatDraft) {
 			d.Calls[1].Given[1], d.failovers = []byte(assistant("a1", "~a1~0 ")), []Failover{crash(280, 285)}
 		},
-		"a worker that fell silent": func(d *chatDraft) { d.failFirst("agent_lost", 400) },
+		"a completed text that a further attempt keeps": func(d *chatDraft) { d.answerTwice(`"type":"assistant.completed"`) },
+		"a worker that fell silent":                     func(d *chatDraft) { d.failFirst("agent_lost", 400) },
 		"a page from before an erase": func(d *chatDraft) {
 			d.read(1310, pageAt(13, append(slices.Clone(d.branch), answer("v6", "v5", "a4", "t4", third))...))
 		},
@@ -64,6 +65,7 @@ func TestDefectsInWhatWasAskedForAreCaught(t *testing.T) {
 			d.loseSecond()
 			d.failovers, d.Requests[1].Awaited = []Failover{crash(780, 900)}, 1
 		}},
+		"an unfinished text that a further attempt keeps": {OneConversation, "its log has", func(d *chatDraft) { d.answerTwice(`"type":"notice"`) }},
 		"a lost stop":     {Stored, "at seq 15", func(d *chatDraft) { d.Requests = append(d.Requests, taken("s", Stop, "", 15)) }},
 		"a message twice": {OneConversation, "twice", func(d *chatDraft) { d.others = []string{question("v9", "v2", "r2")} }},
 		"a message twice on a branch, after a failover": {OneConversation, "twice", func(d *chatDraft) {

@@ -3,6 +3,7 @@ package check
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -119,6 +120,18 @@ func (d *chatDraft) loseSecond() {
 func (d *chatDraft) failFirst(reason string, pushed int64) {
 	d.log[6] = fmt.Sprintf(`"type":"turn.failed","turn_id":"t1","reason":%q`, reason)
 	d.Calls[0].Pushes[1] = Push{Span: Span{pushed, pushed}, Bytes: 12}
+}
+
+// answerTwice adds a turn whose answer has the texts of two attempts. between is the event after the first text.
+func (d *chatDraft) answerTwice(between string) {
+	d.Framework = false
+	d.log = append(d.log, starts("t5", "r5"), says("~a5~0 "), between, `"type":"turn.continuation","turn_id":"t5"`, says("~a6~0 "), completes("t5"))
+	d.branch = append(d.branch, question("v7", "v5", "r5"), answer("v8", "v7", "a5", "t5", "~a5~0 ~a6~0 "))
+	d.Requests = append(d.Requests, taken("r5", Send, "r5", 15))
+	given := append(slices.Clone(d.Calls[2].Given), raw(user("r5", Tag("r5")))...)
+	for _, name := range []string{"a5", "a6"} {
+		d.Calls = append(d.Calls, &Call{Name: name, Text: Tag(name) + "0 ", Request: "r5", Turn: "t5", Given: given, Span: Span{1510, 1900}, Finished: true})
+	}
 }
 
 func (d *chatDraft) read(from int64, page json.RawMessage) {

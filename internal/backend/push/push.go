@@ -93,6 +93,7 @@ func (p Piece) Apply(tx *session.Tx) (Result, error) {
 	pushes, stream := tx.Pushes(p.Fence), p.streamName()
 	result := Result{Taken: pushes.Taken(stream), Approvals: []session.Resolved{}}
 	if result.Ended = pushes.Ended() && p.repeatsEnd(result.Taken); result.Ended {
+		tx.Reconfirm()
 		return result, nil
 	}
 	if result.Refusal = pushes.Admit(p.Terms); result.Refusal != nil {

@@ -131,7 +131,11 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 }
 
 // missedEndOf reports whether the request's page is known to be from before the ending of an answer.
-func (p *Proposal) missedEndOf(v *version) bool { return p.Seq != 0 && p.Seq < v.lastTurn().End }
+// One that waits for a retry has had none yet.
+func (p *Proposal) missedEndOf(v *version) bool {
+	last := v.lastTurn()
+	return p.Seq != 0 && last.ID != "" && (last.End == 0 || p.Seq < last.End)
+}
 
 // followsUnfinished reports whether the request's last message has gone after the answer whose end its page missed.
 func (r *reconciler) followsUnfinished() bool {
