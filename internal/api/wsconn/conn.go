@@ -7,8 +7,10 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -22,13 +24,14 @@ import (
 
 const (
 	readBufferBytes = 128
-	// writeBufferBytes holds any control frame, so the library writes those in one piece.
+	// writeBufferBytes holds any close frame, so the library writes that in one piece.
 	writeBufferBytes = 128
 	// A ping follows every so many bytes, so that a slow reader answers as it goes
 	// instead of only at the end of its backlog.
 	bytesPerPing = 64 << 10
 
-	pingHeader, pongHeader = 0x89, 0x8A
+	textHeader, pingHeader, pongHeader = 0x81, 0x89, 0x8A
+	maxHeaderBytes                     = 10
 )
 
 // Ping may be given to WriteFrames among the text frames. The library's own Ping
@@ -164,10 +167,10 @@ func (c *Conn) WriteFrames(frames [][]byte) (err error) {
 
 func (c *Conn) writeFrame(frame []byte) error {
 	if IsControl(frame) {
-		_, err := c.raw.Write(frame)
-		return err
+		return c.raw.writeFrame(nil, frame)
 	}
-	if err := c.ws.Write(context.Background(), websocket.MessageText, frame); err != nil {
+	var header [maxHeaderBytes]byte
+	if err := c.raw.writeFrame(appendTextHeader(header[:0], len(frame)), frame); err != nil {
 		return err
 	}
 	if c.sincePing += len(frame); c.sincePing < bytesPerPing {
@@ -175,6 +178,19 @@ func (c *Conn) writeFrame(frame []byte) error {
 	}
 	c.sincePing = 0
 	return c.writeFrame(Ping)
+}
+
+// appendTextHeader starts a server's text frame, as in RFC 6455, section 5.2. The library's Write would too, but its
+// locks and the stack that they need are a tenth of the cost of delivering an event.
+func appendTextHeader(dst []byte, size int) []byte {
+	const twoByteSize, eightByteSize = 126, 127
+	switch {
+	case size < twoByteSize:
+		return append(dst, textHeader, byte(size))
+	case size <= math.MaxUint16:
+		return binary.BigEndian.AppendUint16(append(dst, textHeader, twoByteSize), uint16(size))
+	}
+	return binary.BigEndian.AppendUint64(append(dst, textHeader, eightByteSize), uint64(size))
 }
 
 // IsControl reports whether a frame is a ping or a pong, which a page cannot see.

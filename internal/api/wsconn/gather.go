@@ -1,6 +1,7 @@
 package wsconn
 
 import (
+	"net"
 	"sync"
 	"sync/atomic"
 )
@@ -21,6 +22,8 @@ type gatheringConn struct {
 	mu     sync.Mutex
 	buffer *[gatherBytes]byte
 	used   int
+	// closeSent is true once no frame may follow.
+	closeSent bool
 
 	written atomic.Int64
 	// What kernelBacklogMoved saw last.
@@ -47,22 +50,37 @@ func (g *gatheringConn) gather() {
 	g.buffer, _ = gatherBuffers.Get().(*[gatherBytes]byte)
 }
 
+// Write is the library's, which writes nothing but the close frame.
 func (g *gatheringConn) Write(data []byte) (int, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.buffer == nil {
-		return g.Conn.Write(data)
-	}
-	for rest := data; len(rest) > 0; {
-		copied := copy(g.buffer[g.used:], rest)
-		if g.used, rest = g.used+copied, rest[copied:]; g.used == gatherBytes {
-			if err := g.writeGathered(); err != nil {
-				return 0, err
-			}
-			g.onProgress()
+	if g.closeSent = true; g.buffer != nil {
+		if err := g.writeGathered(); err != nil {
+			return 0, err
 		}
 	}
-	return len(data), nil
+	return g.Conn.Write(data)
+}
+
+// writeFrame must come between gather and flush.
+func (g *gatheringConn) writeFrame(header, payload []byte) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closeSent {
+		return net.ErrClosed
+	}
+	for _, rest := range [...][]byte{header, payload} {
+		for len(rest) > 0 {
+			copied := copy(g.buffer[g.used:], rest)
+			if g.used, rest = g.used+copied, rest[copied:]; g.used == gatherBytes {
+				if err := g.writeGathered(); err != nil {
+					return err
+				}
+				g.onProgress()
+			}
+		}
+	}
+	return nil
 }
 
 func (g *gatheringConn) flush() error {
