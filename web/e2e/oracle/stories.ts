@@ -14,6 +14,10 @@ export const aiSdkStories = {
     },
     { device: 0, act: "edit", target: 49, replies: plain, durable: true },
   ],
+  "a tool of a regenerated answer runs on the page that asked for that": [
+    { device: 0, act: "send", target: 57, replies: plain },
+    { device: 1, act: "regenerate", target: 1, replies: [{ tools: ["locate"] }, { refuse: 402 }] },
+  ],
   "a refused edit from a page that has missed an answer": [
     { device: 1, act: "send", target: 22, replies: plain },
     { device: 2, act: "deafen", target: 54, replies: plain },

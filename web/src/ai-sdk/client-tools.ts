@@ -10,7 +10,10 @@ const deferMs = 600;
 
 /** Runs each open call of a finished answer on this page, if this page wins the claim on it. */
 export class ClientTools<Message extends UIMessage> {
-  /** The request that this page made last. */
+  /**
+   * The turn of the request that this page made last, or the request's id if that was queued. The turn comes
+   * first, since another page's regenerate has the same request id.
+   */
   ownRequest: string | undefined;
   readonly #follower: Follower<Message>;
   readonly #claims = new Map<string, AbortController>();
@@ -51,7 +54,8 @@ export class ClientTools<Message extends UIMessage> {
 
   /** True if this page should run the call now. */
   async #claim(key: string, callId: string, signal: AbortSignal): Promise<boolean> {
-    if (this.#follower.view?.turn?.request_id !== this.ownRequest) await backOff(deferMs, signal);
+    const turn = this.#follower.view?.turn;
+    if (![turn?.turn_id, turn?.request_id].includes(this.ownRequest)) await backOff(deferMs, signal);
     if (!(await this.#follower.claim(callId, signal)) || this.#ran.has(key)) return false;
     this.#ran.add(key);
     return true;

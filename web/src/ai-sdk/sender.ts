@@ -188,7 +188,10 @@ export class Sender<Message extends UIMessage> {
     const history = trimmed ? undefined : complete ? "complete" : "whole";
     const sent = replica.follower.send(body, { seen, history, onBusy, key, init, signal });
     own.receipt = sent.then(
-      ({ request_id }) => (replica.tools.ownRequest = request_id),
+      ({ turn_id, request_id }) => {
+        replica.tools.ownRequest = turn_id ?? request_id;
+        return request_id;
+      },
       () => undefined,
     );
     const accepted = await sent;
