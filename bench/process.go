@@ -81,14 +81,6 @@ func startRedis(ctx context.Context, dir string, settings ...string) (*redisServ
 	return &redisServer{process: p, client: redis.NewClient(&redis.Options{Addr: p.addr})}, nil
 }
 
-// storedBytes leaves out the buffers of connections.
-func (r *redisServer) storedBytes(ctx context.Context) float64 {
-	memory := r.client.InfoMap(ctx, "memory")
-	used, _ := strconv.ParseFloat(memory.Item("Memory", "used_memory"), 64)
-	clients, _ := strconv.ParseFloat(memory.Item("Memory", "mem_clients_normal"), 64)
-	return used - clients
-}
-
 // keyBytes is the memory of every key and its value.
 func (r *redisServer) keyBytes(ctx context.Context) (total float64, err error) {
 	keys, err := r.client.Keys(ctx, "*").Result()

@@ -16,18 +16,20 @@ func storedBytes(t *trial) result {
 	const answers, tokens = 20, 1000
 	sources, answerTexts := newSources(answers+2), slices.Collect(slices.Chunk(t.prose.passage(0, answers*tokens), tokens))
 	t.newProducer().publish(sources[answers].next(1, time.Now()))
-	before := t.redis.storedBytes(t.ctx)
+	before, err := t.redis.keyBytes(t.ctx)
+	t.check(err)
 	parallel(answers, func(i int) {
 		p := t.newProducer()
 		for _, piece := range answerTexts[i] {
 			p.publish(token(sources[i], piece))
 		}
 	})
-	grown := t.redis.storedBytes(t.ctx) - before
+	after, err := t.redis.keyBytes(t.ctx)
+	t.check(err)
 	if _, packs := t.system.(lastword); packs {
 		t.check(checkEveryCursor(t, sources[answers+1], answerTexts[0]))
 	}
-	return result{value: grown / (answers * tokens)}
+	return result{value: (after - before) / (answers * tokens)}
 }
 
 func token(s *source, piece string) item { return item{s.name, [][]byte{delta(piece)}} }
