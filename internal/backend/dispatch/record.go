@@ -197,7 +197,7 @@ func (r *recorder) store(ctx context.Context, do writer.Do, parts []part) error 
 	case err != nil || refusal == nil:
 		return err
 	case lostLease(refusal):
-		return endWith(superseded, "the turn has ended")
+		return turnHasEnded
 	case problem.Is(refusal, problem.OffsetGap):
 		return endWith(session.Broken, "the store lost part of the answer")
 	}

@@ -38,17 +38,23 @@ type tuner struct {
 	wasBusy bool
 }
 
+// quiet is the most that a quiet period allocates, and the least room that is left for garbage.
+func (h heap) quiet() uint64 { return max(h.live/10, quietBytes) }
+
+// busy is the least that a busy period allocates, and the most room that is left for garbage.
+func (h heap) busy() uint64 { return max(h.live/2, busyBytes) }
+
 // percent is the GOGC that leaves room for a period's garbage, but for between a tenth and a half of what is live.
 func (t *tuner) percent(now heap) int {
 	garbage := max(t.lastPeriod, now.allocated-t.allocated)
-	return int(100 * min(max(garbage, now.live/10, quietBytes), max(now.live/2, busyBytes)) / now.live)
+	return int(100 * min(max(garbage, now.quiet()), now.busy()) / now.live)
 }
 
 // endPeriod reports whether a busy spell is over. The runtime would take minutes to give back its memory.
 func (t *tuner) endPeriod(now heap) (giveBack bool) {
 	t.allocated, t.lastPeriod = now.allocated, now.allocated-t.allocated
-	giveBack = t.wasBusy && t.lastPeriod <= max(now.live/10, quietBytes)
-	t.wasBusy = (t.wasBusy && !giveBack) || t.lastPeriod >= max(now.live/2, busyBytes)
+	giveBack = t.wasBusy && t.lastPeriod <= now.quiet()
+	t.wasBusy = (t.wasBusy && !giveBack) || t.lastPeriod >= now.busy()
 	return giveBack
 }
 
