@@ -189,6 +189,29 @@ func TestOnlyAnInterruptPassesAQueuedRequestDuringARetryWait(t *testing.T) {
 	}
 }
 
+func TestAnInterruptPassesAQueuedMessageDuringARetryWait(t *testing.T) {
+	for _, interrupt := range []func(*gt.Node){
+		func(n *gt.Node) { sendWhen(n.Caller, "now", "interrupt").OK() },
+		func(n *gt.Node) { post(n.With("Lastword-On-Busy", "interrupt"), submit(asked("now"))) },
+	} {
+		gt.Fake(t, func(t *testing.T, n *gt.Node) {
+			backend := withPuppet(t, n)
+			sendWhen(n.Caller, "one", "").OK()
+			call := backend.next("message")
+			sendWhen(n.Caller, "later", "").OK()
+			call.streams(gt.Delta("O"), `{"type":"assistant.completed"}`, failsForAMinute).ends()
+			synctest.Wait()
+			interrupt(n)
+			for _, want := range []string{"now", "later"} {
+				call := backend.next("message")
+				wantSame(t, "the next message", parsed(n, call.body).At("event.text").Text(), want)
+				call.streams(gt.Delta("A")).ends()
+			}
+			chatBecomes(t, n, "one O now A later A")
+		})
+	}
+}
+
 func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		backend := withPuppet(t, n)

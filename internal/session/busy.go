@@ -45,7 +45,8 @@ func (in Inbox) MakeWay(origin Origin, choice OnBusy) (OnBusy, error) {
 	case (choice == Steer || choice == Interrupt) && tx.Busy():
 		tx.cancel(origin, "")
 		return Interrupt, nil
-	case (choice == Steer || choice == Interrupt) && tx.state.Conversation.Holds:
+	case (choice == Steer || choice == Interrupt) && (tx.state.Conversation.Holds || tx.Phase() == PhaseAwaitingRetry && len(tx.state.Inbox) > 0):
+		// There is no turn to cancel, but others wait.
 		return Interrupt, nil
 	}
 	return Queue, nil
