@@ -477,6 +477,27 @@ test.each(everyPage)(
   },
 );
 
+test("a page whose message was queued leaves a regenerated answer's tool to the page that asked", async () => {
+  const { model, route, gateway, load } = await startChatApp();
+  const calledAt = [];
+  const chat = await load(hook, { onToolCall: () => void calledAt.push(Date.now()) });
+  const hold = route.holdAfter("c", 2);
+  const first = say(chat, "one");
+  await hold.reached;
+  const second = say(chat, "two");
+  await logged(gateway, "conversation.changed", 1);
+  hold.release();
+  await Promise.all([first, second]);
+  // The page that asks runs no tools, so the first gets the call once it has waited.
+  const other = await load();
+  model.replies = [{ tools: ["locate"] }];
+  await other.regenerate();
+  await expect.poll(() => calledAt).toHaveLength(1);
+  const ended = (await eventsOf(gateway, "turn.completed")).at(-1);
+  // The wait is at least 300 ms.
+  expect(calledAt[0] - ended.ts).toBeGreaterThanOrEqual(290);
+});
+
 test("a client's tool runs after all if the queued message that would pass it by is refused", async () => {
   const { model, route, gateway, load } = await startChatApp();
   const onToolCall = ({ toolCall: { toolCallId } }) =>

@@ -1,5 +1,5 @@
 import { getToolName, isToolUIPart, type ChatInit, type UIMessage } from "ai";
-import type { Follower } from "../chat/follower.ts";
+import type { Accepted, Follower } from "../chat/follower.ts";
 import { openTurn } from "../chat/view.ts";
 import { backOff } from "../http.ts";
 
@@ -10,11 +10,8 @@ const deferMs = 600;
 
 /** Runs each open call of a finished answer on this page, if this page wins the claim on it. */
 export class ClientTools<Message extends UIMessage> {
-  /**
-   * The turn of the request that this page made last, or the request's id if that was queued. The turn comes
-   * first, since another page's regenerate has the same request id.
-   */
-  ownRequest: string | undefined;
+  /** The request that this page made last. It is known by its turn, since another page's regenerate has its id. */
+  ownRequest: Accepted | undefined;
   readonly #follower: Follower<Message>;
   readonly #claims = new Map<string, AbortController>();
   readonly #ran = new Set<string>();
@@ -26,6 +23,11 @@ export class ClientTools<Message extends UIMessage> {
   /** Claims the calls that are open in the follower's view, and lets go of the others. With no `run`, of all. */
   sync(run: OnToolCall<Message> | undefined): void {
     const { view } = this.#follower;
+    const [own, turn] = [this.ownRequest, view?.turn];
+    // A queued request's turn is the first later one that names it.
+    if (own && !own.turn_id && turn?.request_id === own.request_id && own.after < turn.start_seq) {
+      this.ownRequest = { ...own, turn_id: turn.turn_id };
+    }
     // A queued message is about to pass the calls by.
     const entry = run && !openTurn(view) && !view?.queue?.length ? view?.messages.at(-1) : undefined;
     // An imported answer has no turn. Its calls belong to the chat that it came from.
@@ -54,8 +56,7 @@ export class ClientTools<Message extends UIMessage> {
 
   /** True if this page should run the call now. */
   async #claim(key: string, callId: string, signal: AbortSignal): Promise<boolean> {
-    const turn = this.#follower.view?.turn;
-    if (![turn?.turn_id, turn?.request_id].includes(this.ownRequest)) await backOff(deferMs, signal);
+    if (this.#follower.view?.turn?.turn_id !== this.ownRequest?.turn_id) await backOff(deferMs, signal);
     if (!(await this.#follower.claim(callId, signal)) || this.#ran.has(key)) return false;
     this.#ran.add(key);
     return true;

@@ -188,10 +188,7 @@ export class Sender<Message extends UIMessage> {
     const history = trimmed ? undefined : complete ? "complete" : "whole";
     const sent = replica.follower.send(body, { seen, history, onBusy, key, init, signal });
     own.receipt = sent.then(
-      ({ turn_id, request_id }) => {
-        replica.tools.ownRequest = turn_id ?? request_id;
-        return request_id;
-      },
+      (receipt) => (replica.tools.ownRequest = receipt).request_id,
       () => undefined,
     );
     const accepted = await sent;
