@@ -94,17 +94,19 @@ func (a *chatAudit) checkGiven(c *Call, r Request, turn *chatTurn, fail blame) {
 	if a.chat.Framework && a.misled(r) {
 		return // A route gets the page's own list, which may then be that of a lost history.
 	}
-	lostErase := func(e Request) bool {
-		return e.Action == EraseMessage && !a.holds(e) && a.erased[e.Target] == 0 && e.Began < c.Span.From && a.record.exposed(Span{e.Began, c.Span.From})
-	}
-	if a.record.exposed(Span{r.Began, c.Span.From}) && slices.ContainsFunc(a.chat.Requests, lostErase) {
-		return // Its messages may have been read in a history that had the erase.
+	// Its messages may have been read in a history that had an erase, which was then lost.
+	var mayLack []string
+	for _, e := range a.chat.Requests {
+		lost := e.Action == EraseMessage && !a.holds(e) && e.Began < c.Span.From && a.record.exposed(Span{e.Began, c.Span.From})
+		if lost && a.record.exposed(Span{r.Began, c.Span.From}) {
+			mayLack = append(mayLack, e.Target)
+		}
 	}
 	if turn != nil && turn.last == c.Name && a.tree.answers[turn.start.TurnID] != nil {
 		given = append(given, a.tree.answers[turn.start.TurnID].said())
 	}
 	a.report.PathsGiven++
-	if wrong := a.offPath(given); wrong != "" {
+	if wrong := a.offPath(given, mayLack...); wrong != "" {
 		fail(OneConversation, "call %s for %s %s continued %s", c.Name, r.Action, r.Key, wrong)
 	}
 }

@@ -159,8 +159,8 @@ func (a *chatAudit) cancelled(r Request) bool {
 func (a *chatAudit) misled(r Request) bool { return a.record.exposed(Span{r.Began, r.Span.To}) }
 
 // offPath says how some messages differ from the tree's path to the last of them, if they do.
-// It passes over those that have been erased since, and those that a path leaves out.
-func (a *chatAudit) offPath(shown []said) string {
+// It passes over those that have been erased since, and those that a path leaves out. mayLack are ids that need not be shown.
+func (a *chatAudit) offPath(shown []said, mayLack ...string) string {
 	shown = slices.DeleteFunc(slices.Clone(shown), func(s said) bool {
 		v := a.tree.bySaid[s]
 		return s.text == "" || a.erased[s.id] > 0 || (v != nil && v.Imported)
@@ -172,9 +172,10 @@ func (a *chatAudit) offPath(shown []said) string {
 	if a.tree.bySaid[last] == nil {
 		return fmt.Sprintf("%v, which is not in the conversation", last)
 	}
-	leadsTo := func(v *version) bool { return slices.Equal(a.tree.path(v), shown) }
-	if path := a.tree.path(a.tree.bySaid[last]); !slices.Equal(path, shown) && !slices.ContainsFunc(a.tree.copies, leadsTo) {
-		return fmt.Sprintf("%v, where the conversation has %v", shown, path)
+	excused := func(s said) bool { return slices.Contains(mayLack, s.id) && !slices.Contains(shown, s) }
+	leadsTo := func(v *version) bool { return slices.Equal(slices.DeleteFunc(a.tree.path(v), excused), shown) }
+	if v := a.tree.bySaid[last]; !leadsTo(v) && !slices.ContainsFunc(a.tree.copies, leadsTo) {
+		return fmt.Sprintf("%v, where the conversation has %v", shown, a.tree.path(v))
 	}
 	return ""
 }

@@ -27,6 +27,7 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 		},
 		"a completed text that a further attempt keeps": func(d *chatDraft) { d.answerTwice(`"type":"assistant.completed"`) },
 		"a worker that fell silent":                     func(d *chatDraft) { d.failFirst("agent_lost", 400) },
+		"a dispatch that lacks what a lost erase took":  func(d *chatDraft) { d.loseErase("a1") },
 		"a page from before an erase": func(d *chatDraft) {
 			d.read(1310, pageAt(13, append(slices.Clone(d.branch), answer("v6", "v5", "a4", "t4", third))...))
 		},
@@ -114,10 +115,11 @@ func TestDefectsInAnswersAreCaught(t *testing.T) {
 		"a stream that skips":      {OneConversation, "it showed", func(d *chatDraft) { d.Streams[0] = strings.Replace(d.Streams[0], "~a1~0 ", "", 1) }},
 		"a stream that ends early": {OneConversation, "finished: true", func(d *chatDraft) { d.Streams[0] = strings.Replace(d.Streams[0], "~a1~1 ", "", 1) }},
 
-		"a route called twice":           {OneConversation, "called twice", func(d *chatDraft) { d.Calls = append(d.Calls, &Call{Name: "a9", Request: "r2"}) }},
-		"an agent not given an answer":   {OneConversation, "where the conversation has", func(d *chatDraft) { d.Calls[1].Given = slices.Delete(d.Calls[1].Given, 1, 2) }},
-		"an agent given half an answer":  {OneConversation, "where the conversation has", func(d *chatDraft) { d.Calls[1].Given[1] = []byte(assistant("a1", "~a1~0 ")) }},
-		"an agent given a later message": {OneConversation, "does not end with", func(d *chatDraft) { d.Calls[1].Given = d.Calls[2].Given }},
+		"a route called twice":            {OneConversation, "called twice", func(d *chatDraft) { d.Calls = append(d.Calls, &Call{Name: "a9", Request: "r2"}) }},
+		"an agent not given an answer":    {OneConversation, "where the conversation has", func(d *chatDraft) { d.Calls[1].Given = slices.Delete(d.Calls[1].Given, 1, 2) }},
+		"an agent given half an answer":   {OneConversation, "where the conversation has", func(d *chatDraft) { d.Calls[1].Given[1] = []byte(assistant("a1", "~a1~0 ")) }},
+		"a lost erase of another message": {OneConversation, "where the conversation has", func(d *chatDraft) { d.loseErase("r1") }},
+		"an agent given a later message":  {OneConversation, "does not end with", func(d *chatDraft) { d.Calls[1].Given = d.Calls[2].Given }},
 	})
 }
 

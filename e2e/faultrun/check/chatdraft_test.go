@@ -134,6 +134,13 @@ func (d *chatDraft) answerTwice(between string) {
 	}
 }
 
+// loseErase has a failover lose the erase of a message, while r2's dispatch is made without the answer a1.
+func (d *chatDraft) loseErase(id string) {
+	d.Framework, d.failovers = false, []Failover{crash(780, 820)}
+	d.Requests = append(d.Requests, taken("lost", EraseMessage, id, 8))
+	d.Calls[1].Given = slices.Delete(d.Calls[1].Given, 1, 2)
+}
+
 func (d *chatDraft) read(from int64, page json.RawMessage) {
 	d.Pages = append(d.Pages, Frame{Span{from, from + 10}, page})
 }
