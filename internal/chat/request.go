@@ -6,7 +6,6 @@ import (
 	"github.com/lastword-gateway/lastword/internal/encoding/rawjson"
 	"github.com/lastword-gateway/lastword/internal/log/event"
 	"github.com/lastword-gateway/lastword/internal/problem"
-	"github.com/lastword-gateway/lastword/internal/session"
 	"github.com/lastword-gateway/lastword/internal/session/chatrequest"
 	"github.com/lastword-gateway/lastword/internal/session/conversation"
 )
@@ -62,9 +61,6 @@ func (r *Request) AddResult(fields rawjson.Object, limits event.Limits) error {
 	r.Results = append(r.Results, result)
 	return nil
 }
-
-// Digest identifies a list of texts, for a request's Digest.
-func Digest(texts ...string) string { return session.Digest(rawjson.Encode(texts)) }
 
 // FromClient marks an event that came in a viewer's request, not in the route's stream.
 var FromClient = event.Value("from_client", true)

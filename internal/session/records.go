@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"io"
 	"maps"
 	"slices"
 
@@ -128,9 +129,17 @@ func Decode[T any](record []byte) (value T) {
 
 // Digest shortens data of any size to 24 characters, for a record's name or a comparison.
 func Digest(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:12])
+	return shorten(sha256.Sum256(data))
 }
+
+// DigestStream is the Digest of what write writes.
+func DigestStream(write func(io.Writer)) string {
+	hash := sha256.New()
+	write(hash)
+	return shorten([sha256.Size]byte(hash.Sum(nil)))
+}
+
+func shorten(sum [sha256.Size]byte) string { return hex.EncodeToString(sum[:12]) }
 
 // recordName is kind and an id. A long id is given as its digest, under another kind.
 func recordName(kind, id string) string {

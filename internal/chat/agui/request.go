@@ -54,7 +54,7 @@ func Parse(body []byte, limits event.Limits) (*chat.Request, error) {
 		return nil, problem.New(problem.LimitExceeded, `"resume" answers at most %d interrupts`, session.MaxOpenApprovals)
 	}
 	// A new run id after the end asks for a new run, whatever its messages.
-	request.Digest, request.Repeatable = chat.Digest(append(shapeOf(messages), request.RequestID, string(fields.Get("resume")))...), true
+	request.Digest, request.Repeatable = chat.Digest(append(shapeOf(messages), []byte(request.RequestID), fields.Get("resume"))...), true
 	return request, readResults(request, messages, limits)
 }
 
@@ -72,12 +72,12 @@ func readResume(request *chat.Request, resume []byte) {
 
 // shapeOf describes how a run's messages end. Each tab makes up its own ids for tool messages, so it takes
 // their calls' ids instead.
-func shapeOf(messages []rawjson.Object) (shape []string) {
+func shapeOf(messages []rawjson.Object) (shape [][]byte) {
 	for _, message := range slices.Backward(messages) {
 		if message.Text("role") != toolRole || !event.IsCallID(message.Get("toolCallId")) {
-			return append(shape, message.Text("id"), string(message.Get("content")))
+			return append(shape, []byte(message.Text("id")), message.Get("content"))
 		}
-		shape = append(shape, string(message.Get("toolCallId")))
+		shape = append(shape, message.Get("toolCallId"))
 	}
 	return shape
 }

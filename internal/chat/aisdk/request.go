@@ -67,10 +67,10 @@ func Parse(body []byte, limits event.Limits) (*chat.Request, error) {
 	// A regenerate or an edit asks for a new answer, even if an equal request has had one. A body with
 	// no trigger cannot be told from a regenerate.
 	request.Repeatable = regenerates || request.Target != "" || (onlyLast && fields.Get("trigger") == nil)
-	asked := []string{strconv.FormatBool(regenerates), last.ID, string(request.Sent(len(messages) - 1).Get("parts"))}
+	asked := [][]byte{strconv.AppendBool(nil, regenerates), []byte(last.ID), request.Sent(len(messages) - 1).Get("parts")}
 	if last.ID != request.RequestID {
 		// An app may end every request with the same instruction.
-		asked = append(asked, request.RequestID)
+		asked = append(asked, []byte(request.RequestID))
 	}
 	request.Digest = chat.Digest(asked...)
 	return request, nil

@@ -1,9 +1,10 @@
-// Package textchunks cuts a program's output into deltas as it arrives.
+// Package textchunks cuts text into chunks, and never inside a UTF-8 character.
 package textchunks
 
 import (
 	"bufio"
 	"io"
+	"iter"
 	"unicode/utf8"
 )
 
@@ -16,6 +17,19 @@ func NewScanner(input io.Reader) *bufio.Scanner {
 	chunks.Buffer(make([]byte, maxChunkBytes), maxChunkBytes)
 	chunks.Split(wholeRunes)
 	return chunks
+}
+
+// Of returns the chunks of a text that is whole already. They share its memory.
+func Of(text []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := text; len(rest) > 0; {
+			size, chunk, _ := wholeRunes(rest[:min(len(rest), maxChunkBytes)], len(rest) <= maxChunkBytes)
+			if !yield(chunk) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
 }
 
 func wholeRunes(data []byte, atEOF bool) (advance int, token []byte, err error) {
