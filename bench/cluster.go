@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // cluster is the primaries of a Redis Cluster, which share the slots evenly and have no replicas.
@@ -19,10 +21,7 @@ type cluster []*redisServer
 func startCluster(ctx context.Context, dir string, shards int) (c cluster, err error) {
 	const slots = 16384
 	for i := range shards {
-		bus, err := freePort(ctx)
-		if err != nil {
-			return c, err
-		}
+		bus := ports.Redis.Free()
 		server, err := startRedis(ctx, dir, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", "nodes"+bus)
 		if err != nil {
 			return c, err

@@ -12,6 +12,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // process is a server on a loopback port.
@@ -20,21 +22,9 @@ type process struct {
 	cmd  *exec.Cmd
 }
 
-func freePort(ctx context.Context) (string, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return port, listener.Close()
-}
-
 // startProcess runs the command that is made for a free port, and waits until it listens.
 func startProcess(ctx context.Context, command func(port string) *exec.Cmd) (*process, error) {
-	port, err := freePort(ctx)
-	if err != nil {
-		return nil, err
-	}
+	port := ports.Other.Free()
 	addr := "127.0.0.1:" + port
 
 	p := &process{addr: addr, cmd: command(port)}

@@ -1,4 +1,4 @@
-// Package ports finds ports for the servers that tests start.
+// Package ports finds ports for the servers that tests and benchmarks start.
 package ports
 
 import (
@@ -14,6 +14,7 @@ type Range struct{ from, to int }
 
 // Each kind of server has its own range, for the same reason.
 var (
+	Other      = Range{10_000, 12_000}
 	PostgreSQL = Range{12_000, 20_000}
 	Redis      = Range{20_000, 32_000}
 )
