@@ -212,6 +212,24 @@ func TestAnInterruptPassesAQueuedMessageDuringARetryWait(t *testing.T) {
 	}
 }
 
+func TestARequestBehindAQueuedMessageDropsTheRetry(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		sendWhen(n.Caller, "one", "").OK()
+		call := backend.next("message")
+		sendWhen(n.Caller, "two", "").OK()
+		call.streams(gt.Delta("O"), `{"type":"assistant.completed"}`, failsForAMinute).ends()
+		synctest.Wait()
+		post(n.Caller, submit(asked("three"))).Want(`{"queued":true}`)
+		for _, want := range []string{"two", "three"} {
+			call := backend.next("message")
+			wantSame(t, "the next message", parsed(n, call.body).At("event.text").Text(), want)
+			call.streams(gt.Delta("A")).ends()
+		}
+		chatBecomes(t, n, "one O two A three A")
+	}, queueing)
+}
+
 func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		backend := withPuppet(t, n)

@@ -50,10 +50,7 @@ func (in Inbox) Add(origin Origin, content event.Event, first bool) (seq uint64,
 		in.removeAt(0)
 	}
 	tx.Dispatcher().holdForward(origin)
-	// Dropping a retry starts this message's turn, which would pass a chat request that is queued.
-	if first || !tx.state.Conversation.Holds || tx.Phase() != PhaseAwaitingRetry {
-		tx.healing().cancelPendingRetry()
-	}
+	in.MoveOn(first)
 	logged := tx.Log().appendForBackend(origin.addTo(content))
 	waiting := WaitingMessage{RequestID: origin.RequestID, Seq: tx.Head.Seq, QueuedAt: origin.arrival(tx), Traceparent: origin.Traceparent}
 	place := len(tx.state.Inbox)
@@ -66,6 +63,14 @@ func (in Inbox) Add(origin Origin, content event.Event, first bool) (seq uint64,
 	}
 	tx.Conversation().update(tx.OpenTurn() == nil)
 	return waiting.Seq, nil
+}
+
+// MoveOn drops a retry that waits, since the user has sent another message. That starts the turn of the
+// inbox's first message, so it is left to a queued chat request that is ahead, unless the new message goes first.
+func (in Inbox) MoveOn(first bool) {
+	if tx := in.tx; first || !tx.state.Conversation.Holds || tx.Phase() != PhaseAwaitingRetry {
+		tx.healing().cancelPendingRetry()
+	}
 }
 
 // beginOldest is for a lease holder's turn that names no message. That turn is taken to answer the oldest

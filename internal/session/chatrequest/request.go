@@ -134,6 +134,9 @@ func (rs *Rules) Submit(tx *session.Tx, r Request) (result Result, done bool, er
 		}
 		return err
 	})
+	if err == nil && result.Queued && tx.Phase() == session.PhaseAwaitingRetry {
+		tx.Inbox().MoveOn(first)
+	}
 	return result, done, err
 }
 
