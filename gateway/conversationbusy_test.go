@@ -230,6 +230,22 @@ func TestARequestBehindAQueuedMessageDropsTheRetry(t *testing.T) {
 	}, queueing)
 }
 
+func TestALeaseHolderKeepsItsRetryWhenARequestIsQueued(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		agent := n.With("Lastword-Fence", n.Post("/v1/sessions/s/lease", `{"owner":"a"}`).OK().At("fence").String())
+		sendWhen(n.Caller, "one", "").OK()
+		agent.Publish("s", `{"type":"turn.started","turn_id":"t1","request_id":"one"}`)
+		sendWhen(n.Caller, "two", "").OK()
+		agent.Publish("s", `{"type":"attempt.failed","turn_id":"t1","error":{"status":429,"message":"busy","retry_after":"60"}}`)
+		post(n.With("Prefer", "respond-async"), submit(asked("three"))).Want(`{"queued":true}`)
+		for range 10 {
+			time.Sleep(10 * time.Second)
+			agent.Do("PUT", "/v1/sessions/s/lease", `{}`).OK()
+		}
+		n.State("s").Want(`{"turn":{"attempt":2}}`)
+	}, queueing)
+}
+
 func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		backend := withPuppet(t, n)

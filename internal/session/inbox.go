@@ -50,7 +50,7 @@ func (in Inbox) Add(origin Origin, content event.Event, first bool) (seq uint64,
 		in.removeAt(0)
 	}
 	tx.Dispatcher().holdForward(origin)
-	in.MoveOn(first)
+	in.moveOn(first)
 	logged := tx.Log().appendForBackend(origin.addTo(content))
 	waiting := WaitingMessage{RequestID: origin.RequestID, Seq: tx.Head.Seq, QueuedAt: origin.arrival(tx), Traceparent: origin.Traceparent}
 	place := len(tx.state.Inbox)
@@ -65,11 +65,19 @@ func (in Inbox) Add(origin Origin, content event.Event, first bool) (seq uint64,
 	return waiting.Seq, nil
 }
 
-// MoveOn drops a retry that waits, since the user has sent another message. That starts the turn of the
+// moveOn drops a retry that waits, since the user has sent another message. That starts the turn of the
 // inbox's first message, so it is left to a queued chat request that is ahead, unless the new message goes first.
-func (in Inbox) MoveOn(first bool) {
+func (in Inbox) moveOn(first bool) {
 	if tx := in.tx; first || !tx.state.Conversation.Holds || tx.Phase() != PhaseAwaitingRetry {
 		tx.healing().cancelPendingRetry()
+	}
+}
+
+// RequestQueued is for a chat request that has joined the queue. It is not in the log yet, so an agent that
+// holds the lease would not learn that its retry was dropped, and keeps it.
+func (in Inbox) RequestQueued(first bool) {
+	if in.tx.Phase() == PhaseAwaitingRetry && in.tx.state.Lease.Status != held {
+		in.moveOn(first)
 	}
 }
 

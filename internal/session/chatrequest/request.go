@@ -134,8 +134,8 @@ func (rs *Rules) Submit(tx *session.Tx, r Request) (result Result, done bool, er
 		}
 		return err
 	})
-	if err == nil && result.Queued && tx.Phase() == session.PhaseAwaitingRetry {
-		tx.Inbox().MoveOn(first)
+	if err == nil && result.Queued {
+		tx.Inbox().RequestQueued(first)
 	}
 	return result, done, err
 }
