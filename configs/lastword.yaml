@@ -3,7 +3,7 @@
 #
 # The environment overrides the file, and flags override both: write_timeout is
 # also LASTWORD_WRITE_TIMEOUT and --write-timeout. In a variable or a flag, a list
-# is written with commas. Sizes take B, KiB, MiB or GiB; times take ms, s, m or h.
+# is written with commas. Sizes take B, KiB, MiB or GiB; times take ms, s, m, h, d, w or y.
 # docs/glossary.md defines the terms used here.
 
 # ---- Process
@@ -346,7 +346,7 @@ max_pending_jobs: 10000
 # used is forgotten first.
 max_retry_keys: 1024
 
-# ---- Client commands (publish, tail, token, rotate)
+# ---- Commands that call a gateway, such as publish and tail
 
 # The gateway to call, by default the one that listens on this machine.
 url: ""
