@@ -28,13 +28,13 @@ import (
 
 // Each archive in testdata/formats is a store, or an export, as some release left it, with what that
 // release answered. Every later build must open all of them, so none is changed once
-// its format is released. Until then, this writes them again:
+// its format is released. This writes those of a new format:
 //
 //	go test ./gateway -run EveryStoredFormat -write-format
 var writeFormat = flag.Bool("write-format", false, "write the archives that are missing, and those of an unreleased format")
 
 // releasedFormat is the newest format that a release has stored.
-const releasedFormat = 1
+const releasedFormat = 2
 
 // postgresDump has the schema as well as the rows, so opening it also tests the migrations. Until
 // a format is released, a change of the schema needs a new archive.
