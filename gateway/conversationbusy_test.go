@@ -231,7 +231,7 @@ func TestARequestBehindAQueuedMessageDropsTheRetry(t *testing.T) {
 }
 
 func TestALeaseHolderKeepsItsRetryWhenARequestIsQueued(t *testing.T) {
-	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+	gt.Fake(t, func(_ *testing.T, n *gt.Node) {
 		agent := n.With("Lastword-Fence", n.Post("/v1/sessions/s/lease", `{"owner":"a"}`).OK().At("fence").String())
 		sendWhen(n.Caller, "one", "").OK()
 		agent.Publish("s", `{"type":"turn.started","turn_id":"t1","request_id":"one"}`)

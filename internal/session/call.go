@@ -3,6 +3,7 @@ package session
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -81,7 +82,15 @@ type CallResult struct {
 	// Status and Body are those of a response that did not take the request.
 	Status int
 	Body   []byte
+	// Stored is how many events of the response were acknowledged under the call's StreamKey.
+	Stored int64
 }
+
+// StreamKey is the retry key under which the response to a dispatch is published.
+func StreamKey(fence int64) string { return "dispatch " + strconv.FormatInt(fence, 10) }
+
+// PartLost is the result of a call after a failover has lost some of its stored events.
+var PartLost = CallResult{Outcome: Broken, Cause: "the store lost part of the answer", RetryAfter: -1}
 
 // NodeStopped is the Cause of a call whose node drained or died.
 const NodeStopped = "the gateway node that was talking to the agent stopped"

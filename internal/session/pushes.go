@@ -169,9 +169,9 @@ func (p Pushes) Remember(stream string, value []byte) {
 func (p Pushes) countKey(record string) string { return record + " " + strconv.FormatInt(p.fence, 10) }
 func (p Pushes) endedKey() string              { return p.countKey("pushed") }
 
-// keysInUse are those of the attempt's streams. If one were forgotten, its worker would be asked for its events again.
+// keysInUse are those of the attempt's streams. If one were forgotten, its events would count as lost.
 func (p Pushes) keysInUse() map[keyDigest]bool {
-	keys := map[keyDigest]bool{}
+	keys := map[keyDigest]bool{digestOfKey(StreamKey(p.fence)): true}
 	for _, stream := range p.tx.state.Dispatch.Streams {
 		keys[digestOfKey(p.countKey(stream.Record))] = true
 	}

@@ -9,6 +9,10 @@ import (
 // Report applies the result of a call. A result that comes after its attempt has ended
 // changes nothing, so reporting twice is harmless.
 func (tx *Tx) Report(c Call, result CallResult) {
+	// If a failover has lost the stream's last events, no later one is left to find the gap.
+	if result.Stored > 0 && result.Stored > tx.keys.count(StreamKey(c.Fence)) {
+		result = PartLost
+	}
 	switch attempt := tx.state.Dispatch; {
 	case c.IsWebhook():
 		tx.webhooks().report(c, result)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -72,14 +71,22 @@ func (c *call) record(ctx context.Context, cancel context.CancelCauseFunc, respo
 // newRecorder calls stopReading if a commit fails.
 func (c *call) newRecorder(ctx context.Context, decoder *answer.Decoder, stopReading func(error)) *recorder {
 	decoder.Limits, decoder.TurnID = c.Limits, c.spec.TurnID
-	r := &recorder{call: c, decoder: decoder, pending: session.Publication{Key: "dispatch " + strconv.FormatInt(c.spec.Fence, 10), Fence: c.spec.Fence}}
+	r := &recorder{call: c, decoder: decoder, pending: session.Publication{Key: session.StreamKey(c.spec.Fence), Fence: c.spec.Fence}}
 	r.stream = writer.NewStream(c.writer, c.spec.Session, func(do writer.Do, parts []part) error { return r.store(ctx, do, parts) }, stopReading)
 	return r
 }
 
 // end stores the events that came before err, and returns how the call ended.
 func (r *recorder) end(ctx context.Context, err error) callEnd {
-	err = cmp.Or(r.flush(), err)
+	if failure := r.flush(); failure != nil {
+		return r.endAfter(ctx, failure)
+	}
+	end := r.endAfter(ctx, err)
+	end.Stored = r.pending.Offset
+	return end
+}
+
+func (r *recorder) endAfter(ctx context.Context, err error) callEnd {
 	if end, ok := errors.AsType[callEnd](err); ok {
 		return end
 	}
@@ -199,7 +206,7 @@ func (r *recorder) store(ctx context.Context, do writer.Do, parts []part) error 
 	case lostLease(refusal):
 		return turnHasEnded
 	case problem.Is(refusal, problem.OffsetGap):
-		return endWith(session.Broken, "the store lost part of the answer")
+		return callEnd(session.PartLost)
 	}
 	return answer.Refused(problem.From(refusal).Message)
 }
