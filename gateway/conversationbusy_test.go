@@ -246,6 +246,35 @@ func TestALeaseHolderKeepsItsRetryWhenARequestIsQueued(t *testing.T) {
 	}, queueing)
 }
 
+func TestASuccessorKeepsTheRetryWhenARequestIsQueued(t *testing.T) {
+	gt.Fake(t, func(_ *testing.T, n *gt.Node) {
+		agent, _ := holding(n, `{"owner":"a"}`)
+		sendWhen(n.Caller, "one", "").OK()
+		agent.Publish("s", `{"type":"turn.started","turn_id":"t1","request_id":"one"}`)
+		sendWhen(n.Caller, "two", "").OK()
+		agent.Publish("s", `{"type":"attempt.failed","turn_id":"t1","error":{"status":429,"message":"busy","retry_after":"60"}}`)
+		agent.Delete(leasePath).OK()
+		post(n.Caller, submit(asked("three"))).Want(`{"queued":true}`)
+		holding(n, `{"owner":"b","ttl_ms":3600000}`)
+		time.Sleep(100 * time.Second)
+		lastEvent(n).Want(`{"type":"turn.continuation","attempt":2}`)
+	}, queueing)
+}
+
+func TestARequestKeepsTheRetryIfNoMessageCanTakeItsPlace(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		backend := withPuppet(t, n)
+		sendWhen(n.Caller, "one", "").OK()
+		// A producer's message is queued in the conversation, but is never dispatched.
+		backend.next("message").streams(`{"type":"user.message","text":"aside"}`, failsForAMinute).ends()
+		synctest.Wait()
+		post(n.Caller, submit(asked("two"))).Want(`{"queued":true}`)
+		backend.next("continuation").streams(gt.Delta("ONE")).ends()
+		backend.next("message").streams(gt.Delta("TWO")).ends()
+		chatBecomes(t, n, "one ONE aside two TWO")
+	}, queueing)
+}
+
 func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		backend := withPuppet(t, n)

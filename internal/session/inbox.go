@@ -73,10 +73,12 @@ func (in Inbox) moveOn(first bool) {
 	}
 }
 
-// RequestQueued is for a chat request that has joined the queue. It is not in the log yet, so an agent that
-// holds the lease would not learn that its retry was dropped, and keeps it.
+// RequestQueued is for a chat request that has joined the queue. It is not in the log yet, so nothing would tell
+// an agent that its retry was dropped. So the retry stays, unless a waiting message can be dispatched in its place.
 func (in Inbox) RequestQueued(first bool) {
-	if in.tx.Phase() == PhaseAwaitingRetry && in.tx.state.Lease.Status != held {
+	tx := in.tx
+	forBackend := func(m WaitingMessage) bool { return tx.Records.Get(m.record()) != nil }
+	if tx.Phase() == PhaseAwaitingRetry && tx.Dispatcher().takesCommands() && slices.ContainsFunc(tx.state.Inbox, forBackend) {
 		in.moveOn(first)
 	}
 }
