@@ -67,6 +67,33 @@ func TestARepeatOfAWithdrawnChatRequestDoesNotBringItBack(t *testing.T) {
 	}, queueing)
 }
 
+func TestAWithdrawalTakesEveryQueuedRequestForItsMessage(t *testing.T) {
+	for name, queue := range map[string]func(*gt.Node){
+		"a send":         func(n *gt.Node) { sendWhen(n.Caller, "two", "").OK() },
+		"a chat request": func(n *gt.Node) { post(n.Caller, submit(asked("two"))).Want(`{"queued":true}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			gt.Fake(t, func(t *testing.T, n *gt.Node) {
+				agent := workerOf(t, n)
+				sendWhen(n.Caller, "one", "").OK()
+				turn := agent.begins("one").says("O")
+				queue(n)
+				keyed := n.With("Prefer", "respond-async").With("Idempotency-Key", "k")
+				edit := rework("submit-message", "two", uiMessage("user", "two", "edited"))
+				post(keyed, edit).Want(`{"queued":true}`)
+				sendWhen(n.Caller, "three", "").OK()
+
+				n.Delete(nativeChat + "/queue/two").OK()
+				chatIs(t, n, "one O | three")
+				keyed.Post(chatPath, edit).Refused(409, "withdrawn")
+				turn.ends("completed")
+				agent.begins("three").says("THREE").ends("completed")
+				chatIs(t, n, "one O three THREE")
+			}, longLeases, queueing)
+		})
+	}
+}
+
 func TestAnEraseTakesEveryQueuedRequestForItsMessage(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		agent := workerOf(t, n)

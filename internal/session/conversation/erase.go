@@ -28,10 +28,7 @@ func (c *Conversation) Erase(id, subject string) error {
 	case len(entry.Versions) == 0 && place < 0 && !entry.Erased && !entry.Dropped && !c.logHas(id):
 		return problem.New(problem.NotFound, "the conversation has no message with that id")
 	}
-	// An edit and a regenerate wait under their message's id, so several may.
-	for ; place >= 0; place = c.placeInQueue(id) {
-		c.dequeueAt(place)
-	}
+	c.dequeueAll(id)
 	gone := erasure{rules: c.rules, ids: map[string]bool{id: true}, calls: map[string]bool{}, turns: entry.Turns}
 	for _, number := range entry.Versions {
 		v := c.load(number)

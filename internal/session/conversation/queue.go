@@ -179,27 +179,35 @@ func (c *Conversation) dequeueAt(at int) {
 	}
 }
 
-// Withdraw takes a message out of the queue.
+// Withdraw takes a message out of the queue, with every request that waits for it.
 func (c *Conversation) Withdraw(id, subject string) error {
-	at := c.placeInQueue(id)
-	if at < 0 && !slices.Contains(c.Lost, id) {
+	removed := c.dequeueAll(id)
+	if len(removed) == 0 && !slices.Contains(c.Lost, id) {
 		return problem.New(problem.NotFound, "no message with that id is waiting; it may have been sent to the agent already")
 	}
 	var logged rawjson.Member
-	if at >= 0 {
-		if q := c.Queue[at]; !q.isRequest() {
+	for _, q := range removed {
+		if !q.isRequest() {
 			logged = event.Value("message_seq", q.Seq)
 		} else if q.Message.Role == User {
 			// A retry of the request must not queue it again.
 			c.tx.Records.Set(q.Name, rawjson.Encode(session.RequestRecord{Withdrawn: true}))
 			c.tx.AgeOut(q.Name)
 		}
-		c.dequeueAt(at)
 	}
 	c.Lost = slices.DeleteFunc(c.Lost, func(lost string) bool { return lost == id })
 	c.aside(func() { c.mark(id, func(entry *known) { entry.Withdrawn = true }) })
 	c.announce("withdrawn", id, subject, logged)
 	return nil
+}
+
+// dequeueAll removes all that waits under an id. An edit and a regenerate have their message's id, so several may.
+func (c *Conversation) dequeueAll(id string) (removed []queued) {
+	for at := c.placeInQueue(id); at >= 0; at = c.placeInQueue(id) {
+		removed = append(removed, c.Queue[at])
+		c.dequeueAt(at)
+	}
+	return removed
 }
 
 func (c *Conversation) placeInQueue(id string) int {
