@@ -161,10 +161,11 @@ func (a *chatAudit) misled(r Request) bool { return a.record.exposed(Span{r.Bega
 // offPath says how some messages differ from the tree's path to the last of them, if they do.
 // It passes over those that have been erased since, and those that a path leaves out. mayLack are ids that need not be shown.
 func (a *chatAudit) offPath(shown []said, mayLack ...string) string {
-	shown = slices.DeleteFunc(slices.Clone(shown), func(s said) bool {
-		v := a.tree.bySaid[s]
-		return s.text == "" || a.erased[s.id] > 0 || (v != nil && v.Imported)
-	})
+	imported := func(s said) bool { return a.tree.bySaid[s] != nil && a.tree.bySaid[s].Imported }
+	shown = slices.DeleteFunc(slices.Clone(shown), func(s said) bool { return s.text == "" || a.erased[s.id] > 0 })
+	for len(shown) > 0 && imported(shown[len(shown)-1]) {
+		shown = shown[:len(shown)-1]
+	}
 	if len(shown) == 0 {
 		return ""
 	}
@@ -173,7 +174,12 @@ func (a *chatAudit) offPath(shown []said, mayLack ...string) string {
 		return fmt.Sprintf("%v, which is not in the conversation", last)
 	}
 	excused := func(s said) bool { return slices.Contains(mayLack, s.id) && !slices.Contains(shown, s) }
-	leadsTo := func(v *version) bool { return slices.Equal(slices.DeleteFunc(a.tree.path(v), excused), shown) }
+	leadsTo := func(v *version) bool {
+		path := slices.DeleteFunc(a.tree.path(v), excused)
+		// A message that was imported on one branch may have been sent again on another.
+		leftOut := func(s said) bool { return imported(s) && !slices.Contains(path, s) }
+		return slices.Equal(path, slices.DeleteFunc(slices.Clone(shown), leftOut))
+	}
 	if v := a.tree.bySaid[last]; !leadsTo(v) && !slices.ContainsFunc(a.tree.copies, leadsTo) {
 		return fmt.Sprintf("%v, where the conversation has %v", shown, a.tree.path(v))
 	}

@@ -21,7 +21,9 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 		"a withdrawn message that such a page brought back": func(d *chatDraft) {
 			d.others, d.failovers = []string{strings.Replace(question("v9", "v4", "r3"), "{", `{"imported":true,`, 1)}, []Failover{crash(1080, 1085)}
 		},
-		"a stream of an answer that is erased meanwhile": func(d *chatDraft) { d.Streams = []string{"data: [DONE]\n\n"} },
+		"a message imported on one branch, and sent again on another": (*chatDraft).importSecond,
+		"a withdrawn message that a stale page asks for anew":         func(d *chatDraft) { d.regenerateWithdrawn(15) },
+		"a stream of an answer that is erased meanwhile":              func(d *chatDraft) { d.Streams = []string{"data: [DONE]\n\n"} },
 		"a route given such a page's copy of an answer": func(d *chatDraft) {
 			d.Calls[1].Given[1], d.failovers = []byte(assistant("a1", "~a1~0 ")), []Failover{crash(280, 285)}
 		},
@@ -77,14 +79,15 @@ func TestDefectsInWhatWasAskedForAreCaught(t *testing.T) {
 		"an import with no failover": {OneConversation, "was imported", func(d *chatDraft) {
 			d.branch[2] = strings.Replace(d.branch[2], "{", `{"imported":true,`, 1)
 		}},
-		"a message answered twice":        {OneConversation, "r2 has 2 turns", func(d *chatDraft) { d.log = append(d.log, starts("t5", "r2"), completes("t5")) }},
-		"a queued message never answered": {OneConversation, "r2 has 0 turns", func(d *chatDraft) { d.log[7] = starts("t2", "") }},
-		"a withdrawn message answered":    {OneConversation, "withdrawn and answered", func(d *chatDraft) { d.log = append(d.log, starts("t5", "r3"), completes("t5")) }},
-		"a lost withdrawal":               {OneConversation, "acknowledged as withdrawn", func(d *chatDraft) { d.log[4], d.Requests[2].Taken = `"type":"notice"`, false }},
-		"an unasked withdrawal":           {OneConversation, "nobody asked to withdraw", func(d *chatDraft) { d.Requests = slices.Delete(d.Requests, 3, 4) }},
-		"an unasked erase":                {OneConversation, "nobody asked to erase", func(d *chatDraft) { d.Requests = d.Requests[:5] }},
-		"a jumped queue":                  {OneConversation, "r2 was answered before r4", func(d *chatDraft) { d.Requests[4].Span = Span{150, 160} }},
-		"a message in the wrong place":    {OneConversation, "the head was v2", func(d *chatDraft) { d.branch[2] = question("v3", "v1", "r2") }},
+		"a message answered twice":                         {OneConversation, "r2 has 2 turns", func(d *chatDraft) { d.log = append(d.log, starts("t5", "r2"), completes("t5")) }},
+		"a queued message never answered":                  {OneConversation, "r2 has 0 turns", func(d *chatDraft) { d.log[7] = starts("t2", "") }},
+		"a withdrawn message answered":                     {OneConversation, "withdrawn and answered", func(d *chatDraft) { d.log = append(d.log, starts("t5", "r3"), completes("t5")) }},
+		"a request that outlives its message's withdrawal": {OneConversation, "withdrawn and answered", func(d *chatDraft) { d.regenerateWithdrawn(4) }},
+		"a lost withdrawal":                                {OneConversation, "acknowledged as withdrawn", func(d *chatDraft) { d.log[4], d.Requests[2].Taken = `"type":"notice"`, false }},
+		"an unasked withdrawal":                            {OneConversation, "nobody asked to withdraw", func(d *chatDraft) { d.Requests = slices.Delete(d.Requests, 3, 4) }},
+		"an unasked erase":                                 {OneConversation, "nobody asked to erase", func(d *chatDraft) { d.Requests = d.Requests[:5] }},
+		"a jumped queue":                                   {OneConversation, "r2 was answered before r4", func(d *chatDraft) { d.Requests[4].Span = Span{150, 160} }},
+		"a message in the wrong place":                     {OneConversation, "the head was v2", func(d *chatDraft) { d.branch[2] = question("v3", "v1", "r2") }},
 		"an edit in the wrong place": {OneConversation, "in different places", func(d *chatDraft) {
 			d.others = []string{strings.Replace(question("v9", "v4", "r2"), "~r2~", "~r2~x", 1)}
 		}},
@@ -130,7 +133,11 @@ func TestDefectsInPagesAreCaught(t *testing.T) {
 			d.read(1010, pageAt(10, d.branch[:4]...))
 			d.read(1010, pageAt(10, d.branch[:2]...))
 		}},
-		"a page with a hole":        {OneConversation, "where the conversation has", func(d *chatDraft) { d.read(1010, pageAt(10, d.branch[0], d.branch[2])) }},
+		"a page with a hole": {OneConversation, "where the conversation has", func(d *chatDraft) { d.read(1010, pageAt(10, d.branch[0], d.branch[2])) }},
+		"a page without a message that was also imported": {OneConversation, "where the conversation has", func(d *chatDraft) {
+			d.importSecond()
+			d.read(1010, pageAt(10, d.branch[0], d.branch[1], d.branch[3]))
+		}},
 		"a page of another history": {OneConversation, "not in the conversation", func(d *chatDraft) { d.read(1010, pageAt(10, question("v1", "", "r9"))) }},
 		"a garbled running answer": {OneConversation, "not what one call produced", func(d *chatDraft) {
 			d.read(210, pageAt(2, strings.Replace(answer("v2", "v1", "a1", "t1", "~a1~1 "), "completed", "running", 1)))

@@ -141,6 +141,18 @@ func (d *chatDraft) loseErase(id string) {
 	d.Calls[1].Given = slices.Delete(d.Calls[1].Given, 1, 2)
 }
 
+// regenerateWithdrawn has r3 answered after all, for a regenerate that was acknowledged at the given seq.
+func (d *chatDraft) regenerateWithdrawn(seq int) {
+	d.log = append(d.log, starts("t5", "r3"), `"type":"turn.cancelled","turn_id":"t5"`)
+	d.branch = append(d.branch, question("v7", "v5", "r3"))
+	d.Requests = append(d.Requests, taken("again", Regenerate, "r3", seq))
+}
+
+// importSecond has a page from a lost history bring r2 back on another branch, before its sender's retry came.
+func (d *chatDraft) importSecond() {
+	d.others, d.failovers = []string{strings.Replace(question("v0", "v2", "r2"), "{", `{"imported":true,`, 1)}, []Failover{crash(1080, 1085)}
+}
+
 func (d *chatDraft) read(from int64, page json.RawMessage) {
 	d.Pages = append(d.Pages, Frame{Span{from, from + 10}, page})
 }

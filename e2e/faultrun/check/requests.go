@@ -33,7 +33,7 @@ func (a *chatAudit) checkRequests(fail blame) {
 		turns := len(a.turnsFor[r.Target])
 		switch {
 		case !r.asksForAnswer():
-		case turns > 0 && a.withdrawn[r.Target] > 0:
+		case a.withdrawn[r.Target] > 0 && turns > a.askedAnew(r.Target):
 			fail(OneConversation, "message %s was both withdrawn and answered", r.Target)
 		case turns > most[r.Target], turns < least[r.Target]:
 			fail(OneConversation, "message %s has %d turns, for %d to %d requests", r.Target, turns, least[r.Target], most[r.Target])
@@ -41,7 +41,7 @@ func (a *chatAudit) checkRequests(fail blame) {
 	}
 	for _, v := range a.tree.all {
 		switch {
-		case v.Role == "user" && (!written[v.said()] || a.withdrawn[v.ID] > 0):
+		case v.Role == "user" && (!written[v.said()] || (a.withdrawn[v.ID] > 0 && a.askedAnew(v.ID) == 0)):
 			fail(OneConversation, "%v is in the conversation, and was refused, withdrawn or never sent", v.said())
 		case v.Imported && !slices.ContainsFunc(a.chat.Requests, a.misled):
 			fail(OneConversation, "%v was imported, and no failover can have lost it", v.said())
@@ -56,6 +56,16 @@ func (a *chatAudit) checkRequests(fail blame) {
 	}
 	a.checkRemovals(fail)
 	a.checkOrder(fail)
+}
+
+// askedAnew counts the edits and regenerates of a message that stale pages made after it was withdrawn.
+func (a *chatAudit) askedAnew(id string) (count int) {
+	for _, r := range a.chat.Requests {
+		if r.Target == id && r.asksForAnswer() && !r.sends() && r.Taken && r.Seq > a.withdrawn[id] {
+			count++
+		}
+	}
+	return count
 }
 
 // checkEffect looks for what an acknowledged request did.
@@ -90,7 +100,9 @@ func (a *chatAudit) checkRemovals(fail blame) {
 
 // checkOrder requires a message that was acknowledged before another was sent to be answered first.
 func (a *chatAudit) checkOrder(fail blame) {
-	answered := slices.DeleteFunc(slices.Clone(a.chat.Requests), func(r Request) bool { return !r.sends() || a.turnsFor[r.Target] == nil || a.tree.imported(r.Target) })
+	answered := slices.DeleteFunc(slices.Clone(a.chat.Requests), func(r Request) bool {
+		return !r.sends() || a.turnsFor[r.Target] == nil || a.tree.imported(r.Target) || a.withdrawn[r.Target] > 0
+	})
 	for _, earlier := range answered {
 		for _, later := range answered {
 			// Only a request that was tried once is known to have been sent within its span.
