@@ -244,6 +244,30 @@ test("a refused edit stays though another page has written since it was made", a
   expect(idsOf(agent)).toEqual(["u1", "m1", "u2", "m2"]);
 });
 
+test.each([0, 1])(
+  "a page that has missed a run cannot rewind to %i messages until it has seen it",
+  async (n) => {
+    const t = await startThread();
+    const link = new Link();
+    const [a, b] = [await t.page(), await t.page({ fetch: link.fetch, WebSocket: link.WebSocket })];
+    const all = ["u1", "m1", "u2", "m2"];
+    await say(b, "u1");
+    link.cut("down");
+    await expect.poll(() => idsOf(a)).toEqual(["u1", "m1"]);
+    await say(a, "u2");
+
+    b.setMessages(b.messages.slice(0, n));
+    link.cut();
+    await b.saveMessages();
+    expect(idsOf(b)).toEqual(all);
+    expect(idsOf(await t.page())).toEqual(all);
+
+    b.setMessages(b.messages.slice(0, n));
+    await b.saveMessages();
+    await expect.poll(() => idsOf(a)).toEqual(all.slice(0, n));
+  },
+);
+
 test("an edit keeps an import that another page has made since", async () => {
   const t = await startThread();
   const [agent, other] = [await t.page(), await t.page()];

@@ -293,10 +293,11 @@ class Player {
     return choices[index % choices.length]?.id;
   }
 
+  /** A deaf device that has found out by itself has its link back, but may still lack what it missed. */
   async #reconnect(device) {
-    if (device.link.state === "up") return;
+    if (device.link.state === "up" && !device.behind) return;
     this.#note("online", device, "is back");
-    device.link.cut();
+    if (device.link.state !== "up") device.link.cut();
     await this.world.succeeds("catching up", device.agent.connectAgent());
     await this.world.shows(device);
   }
@@ -336,9 +337,12 @@ export async function play(cluster, steps, tell, count) {
   try {
     await cluster.crashes.during(() => world.allShow());
     for (const step of steps) {
+      const device = world.devices[step.device];
       await cluster.crashes.during(async (crash) => {
         player.crash = crash;
-        await player[step.action](step, world.devices[step.device]);
+        // Another conversation's crash does this to a page, between any two steps.
+        if (step.socketBreaks) device.link.cut(device.link.state);
+        await player[step.action](step, device);
         await world.check();
       });
     }

@@ -65,8 +65,11 @@ export class World {
       ...config,
     });
     const unfollow = agent.follow(() => {
-      // A socket that stays silent for long is replaced, and the new one works.
-      if (link?.state === "deaf" && agent.thread.connection !== "live") link.state = "up";
+      // A socket that stays silent for long, or whose node is killed, is replaced, and the new one works.
+      if (link?.state === "deaf" && agent.thread.connection !== "live") {
+        link.state = "up";
+        device.behind = true;
+      }
       this.#wake();
     });
     device.agent = agent;
@@ -133,7 +136,8 @@ export class World {
   }
 
   /** Waits until a device shows the end of the reference's thread, as far back as it has loaded. */
-  async shows({ name, agent }, { running = false, queue = [] } = {}) {
+  async shows(device, { running = false, queue = [] } = {}) {
+    const { name, agent } = device;
     const { messages, state, pendingInterrupts } = this.reference.agent;
     const all = comparable(messages);
     const got = () => ({
@@ -155,6 +159,7 @@ export class World {
       connection: "live",
     });
     await this.until(`device ${name} differs from the stock agent`, got, wanted);
+    device.behind = false;
   }
 
   async allShow(expected) {

@@ -119,4 +119,10 @@ export const agUiStories = {
     }),
   ],
   "a frontend tool after a queued message is refused": [refusedInQueue(2), refusedInQueue(0)],
+  "a rewind on a page that has missed a run, just after its silent socket broke": [
+    answeredWith("text"),
+    step("deaf", { device: 2 }),
+    answeredWith("text"),
+    step("rewind", { device: 2, choice: 0, socketBreaks: true }),
+  ],
 };
