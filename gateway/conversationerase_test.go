@@ -247,3 +247,34 @@ func TestErasingTakesAMessageOutOfAnAgentsSnapshots(t *testing.T) {
 		chatIs(t, n, "one ONE")
 	}, func(c *gateway.Config) { c.AgentFormat = "ag-ui" })
 }
+
+// takenBack leaves the chat with the message "one", whose answer said SECRET in an attempt that was then discarded.
+func takenBack(t *testing.T, n *gt.Node) (backend *puppet, answerID string) {
+	t.Helper()
+	backend = withPuppet(t, n)
+	sendWhen(n.Caller, "one", "").OK()
+	attempt := backend.next("message").streams(gt.Delta("SECRET"))
+	chatBecomes(t, n, "one SECRET")
+	answerID = lastPage(n).At("messages.1.id").Text()
+	attempt.streams(failsForAMinute).ends()
+	backend.next("continuation").streams(`{"type":"turn.cancelled"}`).ends()
+	settles(n, "cancelled")
+	chatIs(t, n, "one")
+	return backend, answerID
+}
+
+func TestAPageDoesNotBringBackAnAnswerThatWasTakenBack(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		backend, id := takenBack(t, n)
+		post(n.Caller, submit(asked("one"), uiMessage("assistant", id, "SECRET"), asked("two")))
+		backend.next("message").streams(gt.Delta("TWO")).ends()
+		chatBecomes(t, n, "one two TWO")
+	})
+}
+
+func TestAnAnswerThatWasTakenBackCanBeErased(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		_, id := takenBack(t, n)
+		erase(t, n, id, "SECRET")
+	})
+}

@@ -155,6 +155,8 @@ func (c *Conversation) endAnswer(status session.Status, ending rawjson.Object) {
 	case !v.Empty, c.tx.Approvals().AskedIn(t.ID):
 	case len(siblings) == 0:
 		c.Vanished = [2]int{v.number, v.Parent}
+		// The log, and a page, may still have what it said in an attempt that was discarded.
+		c.markDropped(v)
 		c.remove(v)
 	case refused && c.inLegacy():
 		c.remove(v)

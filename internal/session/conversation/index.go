@@ -34,7 +34,7 @@ type known struct {
 	Versions []int `json:"versions,omitempty"`
 	Erased   bool  `json:"erased,omitempty"`
 	// Withdrawn and Dropped say why a message has no version, so that a page that still has it does not
-	// bring it back. Turns say where a dropped answer is in the log.
+	// bring it back. One is dropped at the limit, or as an answer that ended empty. Turns say where a dropped answer is in the log.
 	Withdrawn bool   `json:"withdrawn,omitempty"`
 	Dropped   bool   `json:"dropped,omitempty"`
 	Turns     []turn `json:"turns,omitempty"`
