@@ -103,6 +103,9 @@ var lostAck = Ack{Span: Span{440, 450}, Seq: 5, Through: Stamp{10, 5}}
 func TestWhatThePromisesAllowPasses(t *testing.T) {
 	for name, change := range map[string]func(*draft){
 		"a plain run": func(*draft) {},
+		"a subscribe that a rotation overtakes": func(d *draft) {
+			d.then(`{"type":"error","code":"token_stale"}`, subscribed, events(d.log...), synced(7, ""))
+		},
 		"merged deltas": func(d *draft) {
 			d.sends(1).then(events(delta(2, "a.1", "a.2", "a.3"))).sends(5, 6, 7)
 		},

@@ -67,7 +67,7 @@ func (a *audit) follow(viewer Viewer) []*view {
 		}
 		if f.Type == "subscribed" {
 			v.connection = recorded.Span.From
-		} else if recorded.Span.From != v.connection {
+		} else if recorded.Span.From != v.connection && f.Code != "token_stale" { // A rotation may overtake a subscribe.
 			fail(InOrderOnce, "a frame of type %s came before subscribed", f.Type)
 		}
 		v.doubtUntil = max(v.doubtUntil, failover.To)
