@@ -278,3 +278,90 @@ func TestAnAnswerThatWasTakenBackCanBeErased(t *testing.T) {
 		erase(t, n, id, "SECRET")
 	})
 }
+
+func putsList(n *gt.Node, chat string, messages ...string) {
+	n.Do(http.MethodPut, chat+"/messages", `{"messages":[`+strings.Join(messages, ",")+`]}`).OK()
+}
+
+func TestAListThatEndsWithAnAnswerThatWasTakenBackDoesNotBringItBack(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		_, id := takenBack(t, n)
+		putsList(n, aiSDKChat, asked("one"), uiMessage("assistant", id, "SECRET"))
+		chatIs(t, n, "one")
+	})
+}
+
+func TestARoutesAnswerThatWasTakenBackStaysOutUnderEachOfItsIDs(t *testing.T) {
+	for _, chat := range []string{aiSDKChat, agUIChat} {
+		gt.Fake(t, func(t *testing.T, n *gt.Node) {
+			route := withPuppet(t, n)
+			call := route.takes(n.Caller, submit(asked("one"))).chunks(`{"type":"start","messageId":"a1"}`, `{"type":"start-step"}`).chunks(textChunks("SECRET")...)
+			chatBecomes(t, n, "one SECRET")
+			id := n.Get(chat + "/messages").At("messages.1.id").Text()
+			call.chunks(`{"type":"reset-step"}`, `{"type":"error","errorText":"bad"}`).ends()
+			settles(n, "failed")
+
+			call = route.takes(n.Caller, submit(asked("one"), uiMessage("assistant", id, "SECRET"), asked("two")))
+			wantSame(t, "the route's messages", call.given(n), "one two")
+			call.replies("TWO")
+			settles(n, "completed")
+			chatIs(t, n, "one two TWO")
+			erase(t, n, id, "SECRET")
+		}, speakingAISDK)
+	}
+}
+
+func TestAnAppMayFillInAnAnswerThatNeverSaidAnything(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		route := withPuppet(t, n)
+		route.takes(n.Caller, submit(asked("one"))).chunks(`{"type":"start","messageId":"a1"}`, `{"type":"error","errorText":"a SECRET"}`).ends()
+		settles(n, "failed")
+		route.takes(n.Caller, submit(asked("one"), uiMessage("assistant", "a1", "Sorry"), asked("two"))).replies("TWO")
+		settles(n, "completed")
+		chatIs(t, n, "one Sorry two TWO")
+		erase(t, n, "a1", "SECRET")
+	}, speakingAISDK)
+}
+
+func TestWhatAnAgentSaidBeforeItRefusedIsTakenBack(t *testing.T) {
+	for name, ask := range map[string]func(*gt.Node){
+		"a send":         func(n *gt.Node) { sendWhen(n.Caller, "one", "").OK() },
+		"a chat request": func(n *gt.Node) { post(n.Caller, submit(asked("one"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			gt.Fake(t, func(t *testing.T, n *gt.Node) {
+				backend := withPuppet(t, n)
+				ask(n)
+				call := backend.next("message")
+				call.publisher(n).Publish("s", gt.Delta("SECRET"))
+				id := lastPage(n).At("messages.1.id").Text()
+				call.answers(http.StatusBadRequest).ends()
+				settles(n, "failed")
+				chatIs(t, n, "")
+
+				putsList(n, aiSDKChat, asked("one"), uiMessage("assistant", id, "SECRET"), asked("two"))
+				erase(t, n, id, "SECRET")
+				chatIs(t, n, "one two")
+			})
+		})
+	}
+}
+
+func TestAMessageThatASnapshotDroppedIsTakenBack(t *testing.T) {
+	const one = `{"id":"m1","role":"user","content":"one"}`
+	for want, snapshot := range map[string]string{"one two": one, "one ONE two": one + `,{"id":"a2","role":"assistant","content":"ONE"}`} {
+		t.Run(want, func(t *testing.T) {
+			gt.Fake(t, func(t *testing.T, n *gt.Node) {
+				withPuppet(t, n).takesAt("/v1/ag-ui", n.Caller, `{"threadId":"s","runId":"r1","messages":[`+one+`]}`).chunks(
+					`{"type":"RUN_STARTED","threadId":"s","runId":"r1"}`, `{"type":"TEXT_MESSAGE_CHUNK","messageId":"a1","delta":"SECRET"}`,
+					`{"type":"MESSAGES_SNAPSHOT","messages":[`+snapshot+`]}`, `{"type":"RUN_FINISHED","threadId":"s","runId":"r1"}`).ends()
+				settles(n, "completed")
+
+				putsList(n, agUIChat, one, `{"id":"a1","role":"assistant","content":"SECRET"}`, `{"id":"m2","role":"user","content":"two"}`)
+				chatIs(t, n, want)
+				erase(t, n, "a1", "SECRET")
+				chatIs(t, n, "one two")
+			}, func(c *gateway.Config) { c.AgentFormat = "ag-ui" })
+		})
+	}
+}

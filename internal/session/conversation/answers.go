@@ -34,6 +34,8 @@ func (v *content) lastTurn() *turn {
 	return &v.Turns[len(v.Turns)-1]
 }
 
+func (t *turn) is(other turn) bool { return t.Start == other.Start }
+
 func (t *turn) unfinished() bool { return t.Status == session.Failed || t.Status == session.Cancelled }
 
 // startAnswer applies a turn.started.
@@ -149,14 +151,14 @@ func (c *Conversation) endAnswer(status session.Status, ending rawjson.Object) {
 	t.PassedOn = nil
 	c.summarize(v)
 	c.closeAfterEnding(v)
+	c.markReplaced(v)
 
 	siblings := slices.DeleteFunc(c.load(v.Parent).Children, func(n int) bool { return n == v.number })
 	switch refused := ending.Text("reason") == string(session.Rejected) || ending.Text("reason") == session.ReasonUnreachable; {
 	case !v.Empty, c.tx.Approvals().AskedIn(t.ID):
 	case len(siblings) == 0:
 		c.Vanished = [2]int{v.number, v.Parent}
-		// The log, and a page, may still have what it said in an attempt that was discarded.
-		c.markDropped(v)
+		c.markUnkept(v.allIDs(), v.Turns, slices.ContainsFunc(c.readEvents(v.Pieces), saysSomething))
 		c.remove(v)
 	case refused && c.inLegacy():
 		c.remove(v)

@@ -22,10 +22,12 @@ type erasure struct {
 func (c *Conversation) Erase(id, subject string) error {
 	c.fetchIDs(id)
 	entry, place := c.lookUp(id), c.placeInQueue(id)
+	// An answer still stores a message that it has replaced.
+	entry.Versions = c.withAnswersOf(entry.Turns, entry.Versions)
 	switch {
 	case c.Running != 0 && slices.Contains(entry.Versions, c.Running), c.Undoable && c.tx.Dispatcher().Unanswered():
 		return c.tx.TurnInProgress()
-	case len(entry.Versions) == 0 && place < 0 && !entry.Erased && !entry.Dropped && !c.logHas(id):
+	case len(entry.Versions)+len(entry.Turns) == 0 && place < 0 && !entry.Erased && !entry.Dropped && !c.logHas(id):
 		return problem.New(problem.NotFound, "the conversation has no message with that id")
 	}
 	c.dequeueAll(id)

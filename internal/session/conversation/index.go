@@ -33,10 +33,11 @@ type known struct {
 	// Versions are oldest first.
 	Versions []int `json:"versions,omitempty"`
 	Erased   bool  `json:"erased,omitempty"`
-	// Withdrawn and Dropped say why a message has no version, so that a page that still has it does not
-	// bring it back. One is dropped at the limit, or as an answer that ended empty. Turns say where a dropped answer is in the log.
+	// Withdrawn, Dropped and TakenBack say why a message has no version, so that a page that still has it does
+	// not bring it back. Turns say where an answer that the tree does not keep is in the log.
 	Withdrawn bool   `json:"withdrawn,omitempty"`
 	Dropped   bool   `json:"dropped,omitempty"`
+	TakenBack bool   `json:"taken_back,omitempty"`
 	Turns     []turn `json:"turns,omitempty"`
 }
 
@@ -68,7 +69,7 @@ func (c *Conversation) unindex(number int, ids ...string) {
 	c.fetchIDs(ids...)
 	for _, id := range ids {
 		entry, record := c.lookUp(id), []byte(nil)
-		if entry.Versions = slices.DeleteFunc(entry.Versions, func(n int) bool { return n == number }); len(entry.Versions) > 0 || entry.Erased || entry.Dropped {
+		if entry.Versions = slices.DeleteFunc(entry.Versions, func(n int) bool { return n == number }); len(entry.Versions) > 0 || entry.Erased || entry.Dropped || len(entry.Turns) > 0 {
 			record = rawjson.Encode(entry)
 		}
 		c.set(indexRecord(id), record)

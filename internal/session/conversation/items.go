@@ -99,6 +99,11 @@ func (c *Conversation) newItem(m *brought, entry known, repeated, isLast bool) *
 		it.distrusted = true
 	case entry.Erased, entry.Withdrawn && len(entry.Versions) == 0 && !isLast:
 		it.fate = erased
+	case entry.TakenBack && len(entry.Versions) == 0 && isAnswer(m.Role) && !m.Empty:
+		// A request that ends with an erased message is refused, and this one only asks again.
+		if it.fate = erased; isLast {
+			it.fate = passedOn
+		}
 	case entry.Dropped && len(entry.Versions) == 0 && !isLast:
 		it.fate = passedOn
 	case repeated && len(entry.Versions) < 2, m.Empty && len(entry.Versions) == 0:

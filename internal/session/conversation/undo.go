@@ -119,7 +119,10 @@ func (c *Conversation) undoMessage() bool {
 func (r *Rules) Undo(tx *session.Tx, refusal session.CallResult) (undone bool) {
 	tx.Conversation().Edit(func() {
 		c := r.open(tx)
-		undone = !c.behind() && (c.undo() || c.undoMessage())
+		answer := c.load(c.Running)
+		if undone = !c.behind() && (c.undo() || c.undoMessage()); undone && answer.number != 0 {
+			c.markRefused(answer)
+		}
 		if refusal.Status != 0 {
 			c.Refuse(tx.LatestTurn().RequestID, refusal.Status, refusal.Body)
 		}
