@@ -67,6 +67,39 @@ func TestARepeatOfAWithdrawnChatRequestDoesNotBringItBack(t *testing.T) {
 	}, queueing)
 }
 
+func TestARepeatOfARequestThatJoinedAQueuedOneSharesItsFate(t *testing.T) {
+	under := func(n *gt.Node, key string) gt.Caller {
+		return n.With("Prefer", "respond-async").With("Idempotency-Key", key)
+	}
+	t.Run("withdrawn", func(t *testing.T) {
+		eachAgent(t, func(t *testing.T, n *gt.Node, agent *nativeAgent) {
+			sendWhen(n.Caller, "one", "").OK()
+			agent.begins("one").says("O")
+			for _, key := range []string{"first", "joiner", "joiner"} {
+				post(under(n, key), submit(asked("two"))).Want(`{"queued":true}`)
+			}
+			n.Delete(aiSDKChat + "/queue/two").OK()
+			under(n, "joiner").Post(chatPath, submit(asked("two"))).Refused(409, "withdrawn")
+			chatIs(t, n, "one O")
+		}, queueing)
+	})
+	t.Run("answered", func(t *testing.T) {
+		gt.Fake(t, func(t *testing.T, n *gt.Node) {
+			agent := workerOf(t, n)
+			sendWhen(n.Caller, "one", "").OK()
+			turn := agent.begins("one").says("O")
+			regenerate := rework("regenerate-message", "", asked("one"))
+			for _, key := range []string{"first", "joiner"} {
+				post(under(n, key), regenerate).Want(`{"queued":true}`)
+			}
+			turn.ends("completed")
+			agent.begins("one").says("AGAIN").ends("completed")
+			post(under(n, "joiner"), regenerate)
+			chatIs(t, n, "one AGAIN")
+		}, longLeases, queueing)
+	})
+}
+
 func TestAWithdrawalTakesEveryQueuedRequestForItsMessage(t *testing.T) {
 	for name, queue := range map[string]func(*gt.Node){
 		"a send":         func(n *gt.Node) { sendWhen(n.Caller, "two", "").OK() },

@@ -30,6 +30,8 @@ type RequestRecord struct {
 	Answer
 	// Withdrawn is true if the request left the queue, and so has no answer.
 	Withdrawn bool `json:"withdrawn,omitempty"`
+	// Joined names the record of an equal request that was waiting in the queue. That one stands for this one.
+	Joined string `json:"joined,omitempty"`
 }
 
 // AnswerInfo is what a route's stream has said about its answer.

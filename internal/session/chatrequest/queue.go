@@ -3,7 +3,6 @@ package chatrequest
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"slices"
 
 	"github.com/lastword-gateway/lastword/internal/encoding/rawjson"
@@ -50,13 +49,13 @@ func (rs *Rules) Advance(tx *session.Tx, ticket conversation.Ticket, forward any
 		return result, err
 	}
 	waiting, first, found := rs.Read(tx, false).Waiting(conversation.Ticket{Name: ticket.Name})
-	var left session.RequestRecord
-	switch {
-	case !found && json.Unmarshal(tx.Records.Get(ticket.Name), &left) == nil && !left.Withdrawn:
-		return Result{Answer: left.Answer}, nil
-	case !found:
+	if !found {
+		if left, known := outcomeOf(tx, ticket.Name); known && !left.Withdrawn {
+			return Result{Answer: left.Answer}, nil
+		}
 		return result, errWithdrawn
-	case !first || tx.Busy() || (waiting.Pinned && forward == nil):
+	}
+	if !first || tx.Busy() || (waiting.Pinned && forward == nil) {
 		return Result{Queued: true, Ticket: ticket}, nil
 	}
 	return rs.startNext(tx, forward)

@@ -1,10 +1,12 @@
 package chatrequest
 
 import (
+	"bytes"
 	"encoding/json"
 
 	"github.com/lastword-gateway/lastword/internal/encoding/rawjson"
 	"github.com/lastword-gateway/lastword/internal/session"
+	"github.com/lastword-gateway/lastword/internal/session/conversation"
 )
 
 func (r Request) nameRecord() string {
@@ -36,10 +38,34 @@ func (r Request) remember(tx *session.Tx, answer session.Answer) {
 	}
 }
 
+// rememberJoining lets a repeat of the request find what became of the queued one that it has joined.
+func (r Request) rememberJoining(tx *session.Tx, queued conversation.Ticket) {
+	record := rawjson.Encode(session.RequestRecord{Joined: queued.Name})
+	if r.Name != "" && !bytes.Equal(tx.Records.Get(r.nameRecord()), record) {
+		tx.Records.Set(r.nameRecord(), record)
+		tx.AgeOut(r.nameRecord())
+	}
+}
+
+// outcomeOf returns what became of a request, or of the one that it joined, if that has started or been withdrawn.
+func outcomeOf(tx *session.Tx, name string) (record session.RequestRecord, found bool) {
+	stored := tx.Records.Get(name)
+	if joined := session.Decode[session.RequestRecord](stored).Joined; joined != "" {
+		stored = tx.Records.Get(joined)
+	}
+	found = json.Unmarshal(stored, &record) == nil && record.Joined == ""
+	return record, found
+}
+
+func hasOutcome(tx *session.Tx, name string) bool {
+	_, found := outcomeOf(tx, name)
+	return found
+}
+
 // findEarlier looks for the answer to a request that this one repeats.
 func (r Request) findEarlier(tx *session.Tx) (session.Answer, bool, error) {
 	if latest := tx.Answer(); tx.OpenTurn() != nil && ownsLatestTurn(&tx.Session, latest) && latest.Digest == r.Digest {
-		if r.Name != "" && tx.Records.Get(r.nameRecord()) == nil {
+		if r.Name != "" && !hasOutcome(tx, r.nameRecord()) {
 			// A retry under this name must find the same answer after the turn has ended.
 			tx.Records.Set(r.nameRecord(), rawjson.Encode(latest))
 			tx.AgeOut(r.nameRecord())
@@ -47,9 +73,8 @@ func (r Request) findEarlier(tx *session.Tx) (session.Answer, bool, error) {
 		return latest, true, nil
 	}
 	for _, name := range r.recordNames() {
-		var earlier session.RequestRecord
-		switch {
-		case json.Unmarshal(tx.Records.Get(name), &earlier) != nil:
+		switch earlier, found := outcomeOf(tx, name); {
+		case !found:
 		case earlier.Withdrawn:
 			return session.Answer{}, false, errWithdrawn
 		case r.repeats(tx, earlier.Answer, name == r.nameRecord()):

@@ -110,7 +110,11 @@ func (rs *Rules) Submit(tx *session.Tx, r Request) (result Result, done bool, er
 	}
 	if ticket, _, found := rs.Read(tx, false).Waiting(r.ticket()); found {
 		tx.Reconfirm()
-		return Result{Queued: true, Ticket: ticket, Joined: ticket.Name != r.ticket().Name}, true, nil
+		joined := ticket.Name != r.ticket().Name
+		if joined {
+			r.rememberJoining(tx, ticket)
+		}
+		return Result{Queued: true, Ticket: ticket, Joined: joined}, true, nil
 	}
 	if r.OnBusy == session.Steer && !r.onlyAddsMessage() {
 		r.OnBusy = session.Interrupt
