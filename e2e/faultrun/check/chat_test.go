@@ -83,6 +83,7 @@ func TestDefectsInWhatWasAskedForAreCaught(t *testing.T) {
 		"a queued message never answered":                  {OneConversation, "r2 has 0 turns", func(d *chatDraft) { d.log[7] = starts("t2", "") }},
 		"a withdrawn message answered":                     {OneConversation, "withdrawn and answered", func(d *chatDraft) { d.log = append(d.log, starts("t5", "r3"), completes("t5")) }},
 		"a request that outlives its message's withdrawal": {OneConversation, "withdrawn and answered", func(d *chatDraft) { d.regenerateWithdrawn(4) }},
+		"a dropped request after a withdrawal":             {OneConversation, "got no turn", func(d *chatDraft) { d.Requests = append(d.Requests, taken("again", Regenerate, "r3", 13)) }},
 		"a lost withdrawal":                                {OneConversation, "acknowledged as withdrawn", func(d *chatDraft) { d.log[4], d.Requests[2].Taken = `"type":"notice"`, false }},
 		"an unasked withdrawal":                            {OneConversation, "nobody asked to withdraw", func(d *chatDraft) { d.Requests = slices.Delete(d.Requests, 3, 4) }},
 		"an unasked erase":                                 {OneConversation, "nobody asked to erase", func(d *chatDraft) { d.Requests = d.Requests[:5] }},

@@ -58,10 +58,15 @@ func (a *chatAudit) checkRequests(fail blame) {
 	a.checkOrder(fail)
 }
 
-// askedAnew counts the edits and regenerates of a message that stale pages made after it was withdrawn.
+// asksAnew reports whether a request is an edit or a regenerate that a stale page made after its message was withdrawn.
+func (a *chatAudit) asksAnew(r Request) bool {
+	return r.asksForAnswer() && !r.sends() && r.Taken && a.withdrawn[r.Target] > 0 && r.Seq > a.withdrawn[r.Target]
+}
+
+// askedAnew counts such requests for a message.
 func (a *chatAudit) askedAnew(id string) (count int) {
 	for _, r := range a.chat.Requests {
-		if r.Target == id && r.asksForAnswer() && !r.sends() && r.Taken && r.Seq > a.withdrawn[id] {
+		if r.Target == id && a.asksAnew(r) {
 			count++
 		}
 	}
@@ -75,6 +80,8 @@ func (a *chatAudit) checkEffect(r Request, fail blame) {
 		fail(Stored, "%s %s was acknowledged at seq %d, and the head is %d", r.Action, r.Key, r.Seq, len(a.log))
 	case (r.sends() || r.Action == Edit) && !a.cancelled(r) && a.tree.bySaid[said{r.Target, r.Text}] == nil:
 		fail(OneConversation, "%s %s was acknowledged, and its message is not in the conversation", r.Action, r.Key)
+	case a.asksAnew(r) && a.erased[r.Target] == 0 && !a.recalled[r.Target] && a.turnsFor[r.Target] == nil:
+		fail(OneConversation, "%s %s was acknowledged after its message's withdrawal, and got no turn", r.Action, r.Key)
 	case r.Action == Withdraw && a.withdrawn[r.Target] == 0 && !a.recalled[r.Target]:
 		fail(OneConversation, "message %s was acknowledged as withdrawn, and is not", r.Target)
 	case r.Action == Select:
