@@ -30,6 +30,7 @@ func TestWhatAChatAllowsPasses(t *testing.T) {
 		"a completed text that a further attempt keeps": func(d *chatDraft) { d.answerTwice(`"type":"assistant.completed"`) },
 		"a worker that fell silent":                     func(d *chatDraft) { d.failFirst("agent_lost", 400) },
 		"a dispatch that lacks what a lost erase took":  func(d *chatDraft) { d.loseErase("a1") },
+		"a frame that empties a lost answer":            func(d *chatDraft) { d.emptyFirst(emptied + `,"message":null}`) },
 		"a page from before an erase": func(d *chatDraft) {
 			d.read(1310, pageAt(13, append(slices.Clone(d.branch), answer("v6", "v5", "a4", "t4", third))...))
 		},
@@ -143,8 +144,9 @@ func TestDefectsInPagesAreCaught(t *testing.T) {
 		"a garbled running answer": {OneConversation, "not what one call produced", func(d *chatDraft) {
 			d.read(210, pageAt(2, strings.Replace(answer("v2", "v1", "a1", "t1", "~a1~1 "), "completed", "running", 1)))
 		}},
-		"a stale page":           {OneConversation, "after send r4 was acknowledged", func(d *chatDraft) { d.read(1200, pageAt(10, d.branch[:4]...)) }},
-		"a follower left behind": {OneConversation, "was left with", func(d *chatDraft) { d.Followed = []Frame{{Span{1, 1000}, pageAt(10, d.branch[:4]...)}} }},
+		"a follower left with a lost answer": {OneConversation, "was left with", func(d *chatDraft) { d.emptyFirst(emptied + "}") }},
+		"a stale page":                       {OneConversation, "after send r4 was acknowledged", func(d *chatDraft) { d.read(1200, pageAt(10, d.branch[:4]...)) }},
+		"a follower left behind":             {OneConversation, "was left with", func(d *chatDraft) { d.Followed = []Frame{{Span{1, 1000}, pageAt(10, d.branch[:4]...)}} }},
 	})
 }
 

@@ -21,6 +21,8 @@ const (
 	first  = "~a1~0 ~a1~1 "
 	second = "~a2~0 "
 	third  = "~a4~0 "
+	// emptied is the start of a1's entry, once its text is lost.
+	emptied = `{"id":"a1","role":"assistant","version":"v2","parent":"v1","turn_id":"t1","status":"cancelled"`
 )
 
 func user(id, text string) string {
@@ -151,6 +153,17 @@ func (d *chatDraft) regenerateWithdrawn(seq int) {
 // importSecond has a page from a lost history bring r2 back on another branch, before its sender's retry came.
 func (d *chatDraft) importSecond() {
 	d.others, d.failovers = []string{strings.Replace(question("v0", "v2", "r2"), "{", `{"imported":true,`, 1)}, []Failover{crash(1080, 1085)}
+}
+
+// emptyFirst has a failover lose the text of a1, which a follower had seen. The next frame has entry in its place.
+func (d *chatDraft) emptyFirst(entry string) {
+	before := pageAt(7, d.branch[:2]...)
+	d.log[1], d.log[5], d.log[6] = `"type":"notice"`, `"type":"notice"`, `"type":"turn.cancelled","turn_id":"t1"`
+	d.branch[1], d.failovers, d.Streams = emptied+`,"message":null}`, []Failover{crash(180, 720)}, nil
+	for _, c := range d.Calls[1:] {
+		c.Given = slices.Delete(c.Given, 1, 2)
+	}
+	d.Followed = []Frame{{Span{1, 700}, before}, {Span{1, 1400}, pageAt(14, slices.Replace(slices.Clone(d.branch), 1, 2, entry)...)}}
 }
 
 func (d *chatDraft) read(from int64, page json.RawMessage) {

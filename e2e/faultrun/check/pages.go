@@ -83,7 +83,7 @@ func (a *chatAudit) checkPages(fail blame) {
 func (p page) filledFrom(previous page) page {
 	for _, v := range p.Messages {
 		for _, had := range previous.Messages {
-			if v.Message == nil && had.Version == v.Version && had.ID == v.ID && had.Revision == v.Revision {
+			if !v.Message.present && had.Version == v.Version && had.ID == v.ID && had.Revision == v.Revision {
 				v.Message = had.Message
 			}
 		}

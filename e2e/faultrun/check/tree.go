@@ -13,10 +13,7 @@ type message struct {
 	Parts          []struct{ Type, Text string }
 }
 
-func (m *message) text() (text string) {
-	if m == nil {
-		return ""
-	}
+func (m message) text() (text string) {
 	for _, part := range m.Parts {
 		if part.Type == "text" {
 			text += part.Text
@@ -28,13 +25,24 @@ func (m *message) text() (text string) {
 	return text
 }
 
+// content is an entry's message. It is null for an empty answer, which is not the same as left out.
+type content struct {
+	message
+	present bool
+}
+
+func (c *content) UnmarshalJSON(data []byte) error {
+	c.present = true
+	return json.Unmarshal(data, &c.message)
+}
+
 // version is an entry of a page, or of an export.
 type version struct {
 	ID, Role, Version, Parent, Status string
 	Turn                              string `json:"turn_id"`
 	Revision                          int
 	Imported                          bool
-	Message                           *message
+	Message                           content
 }
 
 // said is what a version shows. No two versions that have text show the same, but for copies.
