@@ -100,7 +100,8 @@ class Player {
     this.#note("browse", device, `selects ${other}, and then ${version} again`);
     this.reference.failed &&= undefined;
     await this.world.succeeds("selecting", agent.selectVersion(other));
-    const headOf = ({ thread }) => [...thread.entries.values()].at(-1).version;
+    // A page that went deaf in an empty thread has no entries until it has caught up.
+    const headOf = ({ thread }) => [...thread.entries.values()].at(-1)?.version;
     ok(![...agent.thread.entries.values()].some((entry) => entry.version === version), "the version stayed");
     for (const each of this.world.online) {
       await this.world.until(
