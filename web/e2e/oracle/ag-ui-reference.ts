@@ -79,8 +79,11 @@ export class Reference {
     await this.#read(typeof reply.fault === "number" ? (input) => (first(input), []) : first, resume);
 
     return async (goesOn) => {
-      const whole = !reply.fault || (reply.fault === "hold" && goesOn);
-      if (whole && reply.fault) {
+      const resumes = reply.fault === "hold" && goesOn;
+      // A response that stops between two runs looks like a whole one with a single run.
+      const stopsAtRunEnd = reply.fault === "break" && response.sent.at(-1)?.type === "RUN_FINISHED";
+      const whole = !reply.fault || resumes || stopsAtRunEnd;
+      if (resumes) {
         this.agent = asking;
         await this.#read(() => response.events, resume);
       }

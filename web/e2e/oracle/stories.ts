@@ -53,6 +53,22 @@ const refusedInQueue = (device) =>
     meanwhile: { action: "queue", device, reply: { ...text, fault: 402, at: 0 } },
   });
 
+/** The reply has seven events, and the fourth ends its first run. An odd `at` breaks the socket, and an even one ends the body. */
+const betweenRuns = (durable) =>
+  [
+    ["break", 4],
+    ["break", 11],
+    ["error", 4],
+    ["hold", 4, "reload"],
+    ["hold", 4, "stop"],
+  ].map(([fault, at, action]) =>
+    step("send", {
+      durable,
+      reply: { kind: "twoRuns", style: "snapshotsOnly", fault, at },
+      meanwhile: action && { action, device: 1, reply: text },
+    }),
+  );
+
 export const agUiStories = {
   "a second edit before the first is confirmed": [
     { action: "send", device: 0, index: 0, choice: 0, reply: text },
@@ -125,4 +141,6 @@ export const agUiStories = {
     answeredWith("text"),
     step("rewind", { device: 2, choice: 0, socketBreaks: true }),
   ],
+  "a response breaks or waits between its two runs": betweenRuns(false),
+  "a durable response breaks or waits between its two runs": betweenRuns(true),
 };
