@@ -41,6 +41,12 @@ func parsed(n *gt.Node, raw []byte) gt.JSON {
 
 func lastPage(n *gt.Node) gt.JSON { return n.Get(nativeChat + "/messages").OK() }
 
+// currentPage makes requests as a page that has seen the conversation as it is now.
+func currentPage(n *gt.Node) gt.Caller {
+	seen := lastPage(n)
+	return n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String())
+}
+
 // branch pages back through the current branch, and returns its entries oldest first.
 func branch(n *gt.Node, chat string, limit int) (entries []gt.JSON) {
 	for query := ""; ; {

@@ -94,8 +94,7 @@ func TestAPageThatMissedAnImportAboveTheHeadIsStale(t *testing.T) {
 	for _, whole := range []string{"u0 a0 u1 a1 u2 a2", "u1 a1 u0 a0 u2 a2"} {
 		fakeWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
 			page := func() gt.Caller {
-				seen := lastPage(n)
-				return n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String()).With("Lastword-History", "complete")
+				return currentPage(n).With("Lastword-History", "complete")
 			}
 			route.exchanges(n, 2)
 			stale := page()
@@ -126,8 +125,7 @@ func TestAPageThatSawAnAnswerUnfinishedSendsAfterAllOfIt(t *testing.T) {
 				text := textChunks("O")
 				first := route.takes(n.Caller, submit(asked("one"))).chunks(`{"type":"start","messageId":"a"}`, text[0], text[1])
 				chatBecomes(t, n, "one O")
-				seen := lastPage(n)
-				page := n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String())
+				page := currentPage(n)
 				body := submit(append(slices.Clone(c.held), asked("two"))...)
 				if waits {
 					post(page, body).Want(`{"queued":true}`)
@@ -173,8 +171,7 @@ func TestASendDoesNotRepeatAMessageThatAPageHasImported(t *testing.T) {
 func TestARefusedImportMakesNoPageStale(t *testing.T) {
 	fakeWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
 		route.exchanges(n, 2)
-		seen := lastPage(n)
-		page := n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String())
+		page := currentPage(n)
 		route.refuses(n, submitIDs("u1 a1 u0 a0 u2 a2 u3"), http.StatusBadRequest)
 		lastPage(n).Want(`{"inserted":null}`)
 

@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -189,5 +190,74 @@ func TestACallIdThatALaterExchangeReusesIsANewCall(t *testing.T) {
 			n.Get(agUIChat+"/messages").OK().At("messages").
 				Want(`[{"id":"u1"},%s,{"id":"t1"},{"id":"b1"},{"id":"u2"},%s,{"id":"t2"},{"id":"b2"}]`, first, second)
 		})
+	})
+}
+
+func TestAStaleRunWithNoNewMessageIsGivenWhatItsPageMissed(t *testing.T) {
+	fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
+		running := route.startsRun(n.Caller, threadOf("u1")...).chunks(textEvent("a1", "a1"))
+		chatBecomes(t, n, "u1 a1")
+		stale := currentPage(n)
+		running.endsRun(textEvent("a1b", "a1b"))
+		route.runs(n.Caller, "u1 a1 a1b u2", "a2")
+		wantSame(t, "the route's messages", route.runs(stale, "u1 a1", "a3").given(n), "u1 a1 a1b u2 a2")
+		wantSame(t, "the thread", spoken(branch(n, agUIChat, 100)), "u1 a1 a1b u2 a2 a3")
+	})
+}
+
+// An answer keeps its version while it grows, so such a page still names the head.
+func TestAPageThatMissedTheEndOfAnAnswerRemovesNoneOfIt(t *testing.T) {
+	// Each writes the answer a2 a2b, and returns a page that has seen only a2.
+	ways := map[string]func(*gt.Node, *puppet) gt.Caller{
+		"it was being written": func(n *gt.Node, route *puppet) gt.Caller {
+			running := route.startsRun(n.Caller, threadOf("u1 a1 u2")...).chunks(textEvent("a2", "a2"))
+			chatBecomes(route.t, n, "u1 a1 u2 a2")
+			page := currentPage(n)
+			running.endsRun(textEvent("a2b", "a2b"))
+			return page
+		},
+		"another device resumed it": func(n *gt.Node, route *puppet) gt.Caller {
+			const asks = `{"type":"RUN_FINISHED","outcome":{"type":"interrupt","interrupts":[{"id":"i","reason":"ask"}]}}`
+			route.startsRun(n.Caller, threadOf("u1 a1 u2")...).chunks(textEvent("a2", "a2"), asks).ends()
+			synctest.Wait()
+			page := currentPage(n)
+			resume := fmt.Sprintf(`{"threadId":"s","runId":"r2","messages":[%s],"resume":[{"interruptId":"i","status":"resolved"}]}`, strings.Join(wholeThread(n), ","))
+			route.takesAt("/v1/ag-ui", page, resume).chunks(`{"type":"RUN_STARTED"}`).endsRun(textEvent("a2b", "a2b"))
+			return page
+		},
+	}
+	for way, missesEnd := range ways {
+		for name, c := range map[string]struct {
+			listed, want string
+			asks         bool
+		}{
+			"sends":                  {"u1 a1 u2 a2 u3", "u1 a1 u2 a2 a2b u3", true},
+			"runs":                   {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", true},
+			"removes more and sends": {"u2 a2 u3", "u2 a2 a2b u3", true},
+			"saves":                  {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", false},
+			"removes more and saves": {"u2 a2", "u2 a2 a2b", false},
+		} {
+			t.Run(way+"/"+name, func(t *testing.T) {
+				fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
+					route.runs(n.Caller, "u1", "a1")
+					page := missesEnd(n, route).With("Lastword-History", "complete")
+					if c.asks {
+						wantSame(t, "the route's messages", route.runs(page, c.listed, "a3").given(n), c.want)
+						c.want += " a3"
+					} else {
+						page.Do(http.MethodPut, agUIChat+"/messages", `{"messages":[`+strings.Join(threadOf(c.listed), ",")+"]}").OK()
+					}
+					wantSame(t, "the thread", spoken(branch(n, agUIChat, 100)), c.want)
+				})
+			})
+		}
+	}
+}
+
+func TestAPageThatSawAnAnswerEndMayRemovePartOfIt(t *testing.T) {
+	fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
+		route.startsRun(n.Caller, threadOf("u1")...).endsRun(textEvent("a1", "a1"), textEvent("a1b", "a1b"))
+		wantSame(t, "the route's messages", route.runs(currentPage(n), "u1 a1 u2", "a2").given(n), "u1 a1 u2")
+		chatIs(t, n, "u1 a1 u2 a2")
 	})
 }

@@ -116,7 +116,7 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	if c.Bytes > sizeBefore {
 		err = c.checkRoom(0)
 	}
-	missedEnd := r.followsUnfinished()
+	missedEnd := r.followsUnfinished() || slices.ContainsFunc(r.items, func(it *item) bool { return it.partial })
 	behind := (!r.exact || missedEnd) && !wasEmpty && r.lacksSome()
 	outcome := Outcome{Trigger: trigger, Prompt: r.prompt(itemOf, stale || missedEnd), Behind: behind, Erased: map[string]bool{}}
 	for i, it := range itemOf {
@@ -146,7 +146,7 @@ func (r *reconciler) followsUnfinished() bool {
 func (r *reconciler) lacksSome() bool {
 	listed := map[int]bool{}
 	for _, it := range r.items {
-		if it.fate == elsewhere || it.outdated && !isAnswer(it.first().Role) {
+		if it.fate == elsewhere || it.partial || it.outdated && !isAnswer(it.first().Role) {
 			return true
 		}
 		listed[it.version] = true

@@ -26,6 +26,8 @@ type item struct {
 	distrusted bool
 	// late is true if it brings a result for a call that has one.
 	late bool
+	// partial is true if it is an answer that has gained messages since the page saw it.
+	partial bool
 }
 
 // fate is what becomes of an item.
@@ -132,13 +134,15 @@ func (it *item) edits(v *version, d Dialect) bool {
 }
 
 // omissions returns the ids of an answer's messages that an item leaves out, if it leaves out any of
-// the assistant's own. A missing result alone only shows that the page has not seen it yet.
-func (c *Conversation) omissions(it *item, v *version, d Dialect, opensRequest bool) (ids []string) {
+// the assistant's own. A missing result alone only shows that the page has not seen it yet. A page that
+// missed the answer's end omits nothing, and its item is marked as partial instead.
+func (r *reconciler) omissions(it *item, v *version, opensRequest bool) (ids []string) {
+	d := r.p.Dialect
 	if v.Format != d.Name() || !slices.ContainsFunc(v.IDs, func(id string) bool { return !it.holds(id) }) || len(v.IDs) == 1 {
 		return nil
 	}
 	meant, begun := false, !opensRequest
-	for _, m := range c.fold(&v.content, d, len(v.Pieces)) {
+	for _, m := range r.fold(&v.content, d, len(v.Pieces)) {
 		switch {
 		case it.holds(m.ID):
 			begun = true
@@ -146,7 +150,7 @@ func (c *Conversation) omissions(it *item, v *version, d Dialect, opensRequest b
 			ids, meant = append(ids, m.ID), meant || m.Role == Assistant
 		}
 	}
-	if !meant {
+	if it.partial = meant && v.number == r.unfinished; !meant || it.partial {
 		return nil
 	}
 	return ids

@@ -15,8 +15,8 @@ type reconciler struct {
 	asks bool
 	// exact is true if the page has seen the head, so that what it leaves out is left out on purpose.
 	exact bool
-	// unfinished is the head, if that is an answer that was still being written when such a page saw it. The page
-	// may have only its start, or no message for it yet.
+	// unfinished is the head, if that is an answer that was still being written when such a page saw it, or has been
+	// continued since. The page may have only its start, or no message for it yet.
 	unfinished int
 	items      []*item
 	// branch is the end of the current branch, from just before the request's first known message.
@@ -46,7 +46,7 @@ func (r *reconciler) run() (Trigger, error) {
 		pending = r.passOnLeading(r.matchAlias(pending, position), position > 0)
 		v, isLast := r.branch[position], i == len(r.items)-1
 		edited := it.edits(v, r.p.Dialect)
-		if r.exact && (edited || r.leavesOut(pending, position) || r.omissions(it, v, r.p.Dialect, i == 0 && r.p.History != Complete) != nil) {
+		if r.exact && (edited || r.leavesOut(pending, position) || r.omissions(it, v, i == 0 && r.p.History != Complete) != nil) {
 			if edited && len(pending) == 0 {
 				r.passEmptyAnswers(it)
 			}

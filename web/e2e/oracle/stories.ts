@@ -141,6 +141,12 @@ export const agUiStories = {
     answeredWith("text"),
     step("rewind", { device: 2, choice: 0, socketBreaks: true }),
   ],
+  "a page that has missed the rest of a resumed answer sends": [
+    answeredWith("approval"),
+    step("deaf", { device: 2 }),
+    step("respond", { reply: text }),
+    step("send", { device: 2, reply: text }),
+  ],
   "a response breaks or waits between its two runs": betweenRuns(false),
   "a durable response breaks or waits between its two runs": betweenRuns(true),
 };
