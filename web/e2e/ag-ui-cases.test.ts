@@ -295,6 +295,30 @@ test.each([
   expect(t.given()).toEqual([...above, "second"]);
 });
 
+test.each([
+  ["the first message", [], (messages) => [messages.with(-1, user("edited"))]],
+  ["a later message", ["u1", "m1"], (messages) => [messages.with(-1, user("edited"))]],
+  [
+    "a message under its id",
+    ["u1", "m1"],
+    (messages) => [messages.with(-1, { ...user("edited"), id: "sent" })],
+  ],
+  ["a message in two steps", [], () => [[], [user("edited")]]],
+])("an edit of %s replaces it before it is confirmed", async (_which, above, listsOf) => {
+  const t = await startThread();
+  const agent = await t.page();
+  if (above.length > 0) await say(agent, "u1");
+  const first = say(agent, "sent");
+  const lists = listsOf(agent.messages);
+  for (const list of lists) agent.setMessages(list);
+  await Promise.all([first, agent.runAgent()]);
+  const edited = lists.at(-1).at(-1);
+  expect(t.given()).toEqual([...above, edited.id]);
+  const { messages } = await t.page();
+  expect(messages.slice(above.length, -1)).toEqual([edited]);
+  expect(agent.messages).toEqual(messages);
+});
+
 test("a queued message's refusal is thrown, though the next one has started", async () => {
   const t = await startThread();
   const agent = await t.page();

@@ -241,6 +241,14 @@ test("a short page removes its first exchange twice, before the first removal is
   await shows(other, ["one", answer(1), "four", answer(4)]);
 });
 
+test("a message is edited before it is confirmed", async () => {
+  const { load } = await startChatApp();
+  const [chat, other] = [await load(), await load()];
+  const first = chat.sendMessage({ id: "m", role: "user", parts: [{ type: "text", text: "sent" }] });
+  await Promise.all([first, chat.sendMessage({ text: "edited", messageId: "m" })]);
+  for (const page of [chat, other]) await shows(page, ["edited", answer(2)]);
+});
+
 test("a refusal goes from every page once the messages change", async () => {
   const { model, load } = await startChatApp();
   const [a, b] = [await load(), await load()];

@@ -1,14 +1,21 @@
 import type { Message } from "@ag-ui/client";
 import { HeldDrafts, type Owner } from "../chat/drafts.ts";
-import type { Seen } from "../chat/view.ts";
+import { missedInsert, seenOf, type Seen, type View } from "../chat/view.ts";
 import { idsOf, isAnswer, isResult, withAdded } from "./messages.ts";
 import { equal } from "./values.ts";
+
+/** The list that a draft was made from, and the first message of that. */
+interface Base {
+  readonly seen: Seen;
+  first: string | undefined;
+  /** A message of that list that was still on its way to the gateway, and the one before it. */
+  unconfirmed?: { readonly id: string; readonly after: string | undefined };
+}
 
 /** A list that is shown in place of the gateway's: an edit, a regenerate, a rewind or a removal. */
 export interface Rewrite {
   readonly messages: Message[];
-  /** The list that it was made from, and the first message of that. */
-  readonly base: { readonly seen: Seen; first: string | undefined };
+  readonly base: Base;
   owner?: Owner;
   refused?: boolean;
 }
@@ -35,7 +42,16 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
       !known.has(message.id) && (index > end || isResult(message));
     const rest = wanted.filter((message, index) => !isAdded(message, index));
 
-    if (rest.length === before.length && before.every((message, index) => unchanged(message, rest[index]!))) {
+    const sending = owned
+      .filter(({ message, owner }) => !owner!.waits && !known.has(message.id) && !isResult(message))
+      .map(({ message }) => message);
+    const onlyAdds =
+      rest.length === before.length &&
+      before.every((message, index) => unchanged(message, rest[index]!)) &&
+      sending.every((message) => wanted.some((each) => equal(each, message))) &&
+      !this.rewrite?.base.unconfirmed;
+
+    if (onlyAdds) {
       const sent = idsOf(owned.map(({ message }) => message));
       const added = wanted.filter((message, index) => isAdded(message, index) && !sent.has(message.id));
       this.added = [...owned, ...added.map((message) => ({ message }))];
@@ -45,8 +61,21 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
     const first = this.#above(stored)[0]?.id ?? this.rewrite?.base.first ?? stored[0]?.id;
     // A base is shared, so that it moves when an earlier draft of this page's is stored.
     const base = this.rewrite?.base ?? { seen, first };
-    this.rewrite = { messages: wanted, base: base.first === first ? base : { seen: base.seen, first } };
+    if (sending[0]) base.unconfirmed = { id: sending[0].id, after: before.at(-1)?.id };
+    this.rewrite = { messages: wanted, base: base.first === first ? base : { ...base, first } };
     this.added = owned.filter(({ owner }) => owner!.waits);
+  }
+
+  /** Once the gateway has a message that a rewrite was made on top of, the rewrite has not missed it. */
+  confirmAdded(stored: Message[], view: View<Message>): void {
+    const base = this.rewrite?.base;
+    const place = stored.findIndex(({ id }) => id === base?.unconfirmed?.id);
+    if (!base?.unconfirmed || place < 0) return;
+    if (stored[place - 1]?.id === base.unconfirmed.after && !missedInsert(base.seen, view)) {
+      Object.assign(base.seen, seenOf(view));
+      base.first ??= stored[0]?.id;
+    }
+    base.unconfirmed = undefined;
   }
 
   /** Forgets the unsent messages that the gateway turns out to have, or has no place for. */

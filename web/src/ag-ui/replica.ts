@@ -266,6 +266,7 @@ export class Replica {
 
   #adopt(view: View<Message>, before: View<Message> | undefined): void {
     this.#entries = new Map(view.messages.map((entry) => [entry.id, entry]));
+    this.drafts.confirmAdded(messagesOf(view.messages), view);
     if (!openTurn(view) && view.messages.length > 0) {
       this.#initial = [];
       this.drafts.forgetSettled(messagesOf(view.messages), idsOf(view.queue ?? []));

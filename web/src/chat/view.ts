@@ -94,9 +94,13 @@ export const seenOf = (view: View<unknown> | undefined): Seen => ({
   seq: view?.seq ?? 0,
 });
 
+/** True if a message has gone in above the head since. */
+export const missedInsert = ({ seq }: Seen, view: View<unknown> | undefined): boolean =>
+  seq < (view?.inserted ?? 0);
+
 /** True if a view has no message that was missed. */
-export function isCurrent({ head, seq }: Seen, view: View<unknown> | undefined): boolean {
-  return head === seenOf(view).head && seq >= (view?.inserted ?? 0);
+export function isCurrent(seen: Seen, view: View<unknown> | undefined): boolean {
+  return seen.head === seenOf(view).head && !missedInsert(seen, view);
 }
 
 export function openTurn(view: View<unknown> | undefined): Turn | undefined {
