@@ -231,11 +231,12 @@ func TestAPageThatMissedTheEndOfAnAnswerRemovesNoneOfIt(t *testing.T) {
 			listed, want string
 			asks         bool
 		}{
-			"sends":                  {"u1 a1 u2 a2 u3", "u1 a1 u2 a2 a2b u3", true},
-			"runs":                   {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", true},
-			"removes more and sends": {"u2 a2 u3", "u2 a2 a2b u3", true},
-			"saves":                  {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", false},
-			"removes more and saves": {"u2 a2", "u2 a2 a2b", false},
+			"sends":                     {"u1 a1 u2 a2 u3", "u1 a1 u2 a2 a2b u3", true},
+			"sends two, with no answer": {"u1 a1 u2 u3 u4", "u1 a1 u2 a2 a2b u3 u4", true},
+			"runs":                      {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", true},
+			"removes more and sends":    {"u2 a2 u3", "u2 a2 a2b u3", true},
+			"saves":                     {"u1 a1 u2 a2", "u1 a1 u2 a2 a2b", false},
+			"removes more and saves":    {"u2 a2", "u2 a2 a2b", false},
 		} {
 			t.Run(way+"/"+name, func(t *testing.T) {
 				fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
@@ -251,6 +252,44 @@ func TestAPageThatMissedTheEndOfAnAnswerRemovesNoneOfIt(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestAStalePageThatHoldsPartOfAnAnswerIsNotToldTheHead(t *testing.T) {
+	fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
+		route.runs(n.Caller, "u1", "a1")
+		stale := currentPage(n)
+		route.startsRun(n.Caller, threadOf("u1 a1 u2")...).endsRun(textEvent("a2", "a2"), textEvent("a2b", "a2b"))
+		for i, listed := range []string{"u1 a1 u2 a2", "u1 a1 u2 a2 a3 u4", "u1 a1 u2 a2 a3 u4 a4 u5"} {
+			answer := fmt.Sprint("a", i+3)
+			body := fmt.Sprintf(`{"threadId":"s","runId":%q,"messages":[%s]}`, answer, strings.Join(threadOf(listed), ","))
+			responded := make(chan gt.Response)
+			go func() { responded <- stale.Post("/v1/ag-ui", body) }()
+			call := route.next("").chunks(`{"type":"RUN_STARTED"}`).endsRun(textEvent(answer, answer))
+			wantSame(t, "the head", (<-responded).Header.Get("Lastword-Head"), "")
+			wantSame(t, "the route's messages", call.given(n), strings.Replace(listed, "a2", "a2 a2b", 1))
+		}
+	})
+}
+
+func TestTheRouteIsGivenAllOfAMessageThatAPageSawUnfinished(t *testing.T) {
+	for _, c := range []struct {
+		held  []string
+		given string
+	}{
+		{threadOf("u1 a1 u2 a2"), "u1 a1 u2 a2+"},
+		{threadOf("u1 u2 a2 u3"), "u1 u2 a2+ u3"},
+		{threadOf("u1 a1 u2 a2 u3 u4"), "u1 a1 u2 a2+ u3 u4"},
+		{append([]string{threadMessage("u2", "edited")}, threadOf("a2 u3")...), "edited a2+ u3"},
+	} {
+		fakeWithThread(t, func(t *testing.T, n *gt.Node, route *puppet) {
+			route.runs(n.Caller, "u1", "a1")
+			running := route.startsRun(n.Caller, threadOf("u1 a1 u2")...).chunks(textEvent("a2", "a2"))
+			chatBecomes(t, n, "u1 a1 u2 a2")
+			page := currentPage(n)
+			running.endsRun(textEvent("a2", "+"))
+			wantSame(t, "the route's messages", route.startsRun(page, c.held...).endsRun().given(n), c.given)
+		})
 	}
 }
 

@@ -116,8 +116,12 @@ func (c *Conversation) reconcile(p *Proposal, asks bool) (Outcome, error) {
 	if c.Bytes > sizeBefore {
 		err = c.checkRoom(0)
 	}
-	missedEnd := r.followsUnfinished() || slices.ContainsFunc(r.items, func(it *item) bool { return it.partial })
+	missedEnd := r.followsUnfinished()
 	behind := (!r.exact || missedEnd) && !wasEmpty && r.lacksSome()
+	for _, it := range r.items {
+		it.partial = r.lacksEnd(it, p.Dialect)
+		behind = behind || it.partial
+	}
 	outcome := Outcome{Trigger: trigger, Prompt: r.prompt(itemOf, stale || missedEnd), Behind: behind, Erased: map[string]bool{}}
 	for i, it := range itemOf {
 		switch id := p.messages[i].ID; {
@@ -137,16 +141,18 @@ func (p *Proposal) missedEndOf(v *version) bool {
 	return p.Seq != 0 && last.ID != "" && (last.End == 0 || p.Seq < last.End)
 }
 
-// followsUnfinished reports whether the request's last message has gone after the answer whose end its page missed.
+// followsUnfinished reports whether the request's new messages have gone after the answer whose end its page missed.
 func (r *reconciler) followsUnfinished() bool {
-	return r.unfinished != 0 && r.load(r.Head).Parent == r.unfinished
+	return r.unfinished != 0 && slices.ContainsFunc(r.items, func(it *item) bool {
+		return it.version != 0 && r.load(it.version).Parent == r.unfinished
+	})
 }
 
 // lacksSome reports whether the request leaves out part of the branch after its first match, or has no match.
 func (r *reconciler) lacksSome() bool {
 	listed := map[int]bool{}
 	for _, it := range r.items {
-		if it.fate == elsewhere || it.partial || it.outdated && !isAnswer(it.first().Role) {
+		if it.fate == elsewhere || it.outdated && !isAnswer(it.first().Role) {
 			return true
 		}
 		listed[it.version] = true

@@ -93,6 +93,14 @@ func (r *reconciler) leavesOut(pending []*item, position int) bool {
 	return (skips && (r.at >= 0 || r.p.History == Complete)) || slices.ContainsFunc(pending, func(it *item) bool { return len(it.known) > 0 })
 }
 
+// removes returns the ids of an answer's messages that an item leaves out on purpose.
+func (r *reconciler) removes(it *item, v *version, opensRequest bool) []string {
+	if v.number == r.unfinished {
+		return nil
+	}
+	return r.omissions(it, v, r.p.Dialect, opensRequest)
+}
+
 // passEmptyAnswers takes the empty answers after the last match as matched too, if a user's message comes
 // next. A request need not list them, and the message belongs beside the one that it replaces.
 func (r *reconciler) passEmptyAnswers(next *item) {

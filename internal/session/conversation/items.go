@@ -26,7 +26,7 @@ type item struct {
 	distrusted bool
 	// late is true if it brings a result for a call that has one.
 	late bool
-	// partial is true if it is an answer that has gained messages since the page saw it.
+	// partial is true if it lacks the last messages of its version.
 	partial bool
 }
 
@@ -134,15 +134,13 @@ func (it *item) edits(v *version, d Dialect) bool {
 }
 
 // omissions returns the ids of an answer's messages that an item leaves out, if it leaves out any of
-// the assistant's own. A missing result alone only shows that the page has not seen it yet. A page that
-// missed the answer's end omits nothing, and its item is marked as partial instead.
-func (r *reconciler) omissions(it *item, v *version, opensRequest bool) (ids []string) {
-	d := r.p.Dialect
+// the assistant's own. A missing result alone only shows that the page has not seen it yet.
+func (c *Conversation) omissions(it *item, v *version, d Dialect, opensRequest bool) (ids []string) {
 	if v.Format != d.Name() || !slices.ContainsFunc(v.IDs, func(id string) bool { return !it.holds(id) }) || len(v.IDs) == 1 {
 		return nil
 	}
 	meant, begun := false, !opensRequest
-	for _, m := range r.fold(&v.content, d, len(v.Pieces)) {
+	for _, m := range c.fold(&v.content, d, len(v.Pieces)) {
 		switch {
 		case it.holds(m.ID):
 			begun = true
@@ -150,10 +148,19 @@ func (r *reconciler) omissions(it *item, v *version, opensRequest bool) (ids []s
 			ids, meant = append(ids, m.ID), meant || m.Role == Assistant
 		}
 	}
-	if it.partial = meant && v.number == r.unfinished; !meant || it.partial {
+	if !meant {
 		return nil
 	}
 	return ids
+}
+
+// lacksEnd reports whether an item stops short of the messages of its version.
+func (c *Conversation) lacksEnd(it *item, d Dialect) bool {
+	if it.version == 0 {
+		return false
+	}
+	v := c.load(it.version)
+	return len(v.IDs) > 1 && !it.holds(v.IDs[len(v.IDs)-1]) && c.omissions(it, v, d, true) != nil
 }
 
 // newResults returns the ids of an item's tool results that a version does not have.

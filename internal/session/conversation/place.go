@@ -56,7 +56,7 @@ func (r *reconciler) place(items []*item) error {
 			continue
 		}
 		v := r.likest(it)
-		omitted := r.omissions(it, v, false)
+		omitted := r.removes(it, v, false)
 		switch {
 		case it.edits(v, r.p.Dialect):
 			v = r.addMessage(r.imported(it))

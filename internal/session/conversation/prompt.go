@@ -34,16 +34,15 @@ type slot struct {
 // prompt works out what the agent is given. itemOf has the item of each of the request's messages.
 func (r *reconciler) prompt(itemOf []*item, stale bool) Prompt {
 	p := Prompt{dialect: r.p.Dialect, fill: stale, since: r.since(stale), filesBytes: r.incomingBytes}
-	// With no new message, what a stale page has missed comes after all that it lists.
-	endsEarly := stale && r.at >= 0 && !r.matched(r.load(r.Head))
 	for i, it := range r.items {
 		if it.version == 0 || !isAnswer(it.first().Role) {
 			it.outdated = it.version != 0 && (it.distrusted || (it.outdated && stale))
 			continue
 		}
 		// The page may have seen only part of the last answer that it knows.
-		lastSeen := (stale || r.p.Waited) && r.at >= 0 && it.version == r.branch[r.at].number && (i < len(r.items)-1 || endsEarly)
-		it.outdated = lastSeen || it.partial || it.distrusted || it.disagrees(r.load(it.version), r.p.Dialect)
+		lastSeen := ((stale || r.p.Waited) && r.at >= 0 && it.version == r.branch[r.at].number) || slices.Contains(it.known, r.unfinished)
+		continued := i == len(r.items)-1 && r.answersCall()
+		it.outdated = (lastSeen && !continued) || (it.partial && (stale || r.exact)) || it.distrusted || it.disagrees(r.load(it.version), r.p.Dialect)
 	}
 	for i, it := range itemOf {
 		m := &r.p.messages[i]
@@ -61,7 +60,8 @@ func (r *reconciler) prompt(itemOf []*item, stale bool) Prompt {
 		p.slots = append(p.slots, slot{id: m.ID, sent: m.sent, version: it.version, recorded: it.outdated})
 		p.changed = p.changed || it.outdated || slices.ContainsFunc(m.sent, func(field rawjson.Member) bool { return hasRefs(field.Value) })
 	}
-	if endsEarly {
+	// With no new message, what a stale page has missed comes after all that it lists.
+	if stale && r.at >= 0 && !r.matched(r.load(r.Head)) {
 		p.slots, p.changed = append(p.slots, slot{version: r.Head, recorded: true}), true
 	}
 	return p

@@ -46,7 +46,7 @@ func (r *reconciler) run() (Trigger, error) {
 		pending = r.passOnLeading(r.matchAlias(pending, position), position > 0)
 		v, isLast := r.branch[position], i == len(r.items)-1
 		edited := it.edits(v, r.p.Dialect)
-		if r.exact && (edited || r.leavesOut(pending, position) || r.omissions(it, v, i == 0 && r.p.History != Complete) != nil) {
+		if r.exact && (edited || r.leavesOut(pending, position) || r.removes(it, v, i == 0 && r.p.History != Complete) != nil) {
 			if edited && len(pending) == 0 {
 				r.passEmptyAnswers(it)
 			}
