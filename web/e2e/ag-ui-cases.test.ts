@@ -319,6 +319,49 @@ test.each([
   expect(agent.messages).toEqual(messages);
 });
 
+test("an edit of an unconfirmed message removes nothing that another device has added", async () => {
+  const t = await startThread();
+  const link = new Link();
+  const [agent, other] = [await t.page({ fetch: link.fetch, WebSocket: link.WebSocket }), await t.page()];
+  link.state = "deaf";
+  link.onResponse = () => link.cut("down");
+  const first = say(agent, "sent");
+  await expect.poll(() => [idsOf(other), other.isRunning]).toEqual([["sent", "m1"], false]);
+  await say(other, "other");
+  agent.setMessages([user("edited")]);
+  link.onResponse = () => {};
+  link.cut();
+  await Promise.all([first, agent.runAgent()]);
+  expect(t.given()).toEqual(["sent", "m1", "other", "m2", "edited"]);
+});
+
+test.each([
+  ["refused", (t) => t.plan({ fault: 402 })],
+  ["stopped", (_t, agent) => agent.abortRun()],
+])("removing an unconfirmed message that is then %s leaves no draft", async (_how, undo) => {
+  const t = await startThread();
+  const [agent, other] = [await t.page(), await t.page()];
+  await say(agent, "u1");
+  const sent = say(agent, "sent");
+  agent.setMessages(agent.messages.slice(0, -1));
+  undo(t, agent);
+  await Promise.allSettled([sent]);
+  expect([idsOf(agent), agent.thread.hasUnsent]).toEqual([["u1", "m1"], false]);
+  await say(other, "other");
+  await expect.poll(() => agent.messages).toEqual(other.messages);
+});
+
+test("an unconfirmed message whose edit is discarded stays on its page when it is refused", async () => {
+  const t = await startThread();
+  const agent = await t.page();
+  t.plan({ fault: 402 });
+  const sent = say(agent, "sent");
+  agent.setMessages([user("edited")]);
+  agent.discardUnsent();
+  await expect(sent).rejects.toMatchObject({ status: 402 });
+  expect([idsOf(agent), agent.thread.hasUnsent]).toEqual([["sent"], true]);
+});
+
 test("a queued message's refusal is thrown, though the next one has started", async () => {
   const t = await startThread();
   const agent = await t.page();

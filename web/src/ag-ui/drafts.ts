@@ -8,8 +8,13 @@ import { equal } from "./values.ts";
 interface Base {
   readonly seen: Seen;
   first: string | undefined;
-  /** A message of that list that was still on its way to the gateway, and the one before it. */
-  unconfirmed?: { readonly id: string; readonly after: string | undefined };
+  unconfirmed?: Unconfirmed;
+}
+
+/** The last messages of such a list, which were still on their way to the gateway, and the list before them. */
+interface Unconfirmed {
+  readonly ids: Set<string>;
+  readonly before: Message[];
 }
 
 /** A list that is shown in place of the gateway's: an edit, a regenerate, a rewind or a removal. */
@@ -30,6 +35,9 @@ export interface Taken {
 const unchanged = (a: Message, b: Message): boolean =>
   isAnswer(a) ? a.id === b.id && equal(a.metadata, b.metadata) : equal(a, b);
 
+const sameList = (a: Message[], b: Message[]): boolean =>
+  a.length === b.length && a.every((message, index) => unchanged(message, b[index]!));
+
 /** The changes that the app has made to an agent's messages, and that the gateway does not have yet. */
 export class Drafts extends HeldDrafts<Message, Rewrite> {
   /** Records that the app wants `wanted`, where the gateway had `stored`. */
@@ -41,17 +49,12 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
     const isAdded = (message: Message, index: number): boolean =>
       !known.has(message.id) && (index > end || isResult(message));
     const rest = wanted.filter((message, index) => !isAdded(message, index));
-
     const sending = owned
       .filter(({ message, owner }) => !owner!.waits && !known.has(message.id) && !isResult(message))
-      .map(({ message }) => message);
-    const onlyAdds =
-      rest.length === before.length &&
-      before.every((message, index) => unchanged(message, rest[index]!)) &&
-      sending.every((message) => wanted.some((each) => equal(each, message))) &&
-      !this.rewrite?.base.unconfirmed;
+      .map(({ message }) => message)
+      .filter(({ id }) => !(this.rewrite?.owner && this.#isUnderRewrite(id)));
 
-    if (onlyAdds) {
+    if (sameList(before, rest) && sending.every((message) => wanted.some((each) => equal(each, message)))) {
       const sent = idsOf(owned.map(({ message }) => message));
       const added = wanted.filter((message, index) => isAdded(message, index) && !sent.has(message.id));
       this.added = [...owned, ...added.map((message) => ({ message }))];
@@ -61,25 +64,41 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
     const first = this.#above(stored)[0]?.id ?? this.rewrite?.base.first ?? stored[0]?.id;
     // A base is shared, so that it moves when an earlier draft of this page's is stored.
     const base = this.rewrite?.base ?? { seen, first };
-    if (sending[0]) base.unconfirmed = { id: sending[0].id, after: before.at(-1)?.id };
+    if (sending.length > 0) base.unconfirmed ??= { ids: idsOf(sending), before };
     this.rewrite = { messages: wanted, base: base.first === first ? base : { ...base, first } };
-    this.added = owned.filter(({ owner }) => owner!.waits);
+    this.added = owned.filter(({ message, owner }) => owner!.waits || this.#isUnderRewrite(message.id));
   }
 
-  /** Once the gateway has a message that a rewrite was made on top of, the rewrite has not missed it. */
+  /**
+   * Notes that the gateway has the messages which the rewrite was made on top of. The rewrite has then missed
+   * nothing, if only their answer has come with them.
+   */
   confirmAdded(stored: Message[], view: View<Message>): void {
-    const base = this.rewrite?.base;
-    const place = stored.findIndex(({ id }) => id === base?.unconfirmed?.id);
-    if (!base?.unconfirmed || place < 0) return;
-    if (stored[place - 1]?.id === base.unconfirmed.after && !missedInsert(base.seen, view)) {
-      Object.assign(base.seen, seenOf(view));
-      base.first ??= stored[0]?.id;
-    }
-    base.unconfirmed = undefined;
+    const place = stored.findIndex(({ id }) => this.#isUnderRewrite(id));
+    if (place < 0) return;
+    const { base } = this.rewrite!;
+    const { ids, before } = this.#takeUnconfirmed(base);
+    const alone = stored.slice(place).every((message) => ids.has(message.id) || isAnswer(message));
+    if (!alone || stored[place - 1]?.id !== before.at(-1)?.id || missedInsert(base.seen, view)) return;
+    Object.assign(base.seen, seenOf(view));
+    base.first ??= stored[0]?.id;
   }
 
-  /** Forgets the unsent messages that the gateway turns out to have, or has no place for. */
+  /** If the messages under the rewrite never came, it is a change to the list before them, and may only add. */
+  override release(owner: Owner, keep: (message: Message) => boolean): void {
+    const { rewrite } = this;
+    if (rewrite && this.added.some((each) => each.owner === owner && this.#isUnderRewrite(each.message.id))) {
+      const { before } = this.#takeUnconfirmed(rewrite.base);
+      if (!rewrite.owner) this.replace(rewrite.messages, before, rewrite.base.seen);
+    }
+    super.release(owner, keep);
+  }
+
+  /** Forgets the unsent drafts that the gateway turns out to have, or has no place for. */
   forgetSettled(stored: Message[], queued: Set<string>): void {
+    const { rewrite } = this;
+    if (rewrite && !rewrite.owner && !rewrite.base.unconfirmed && sameList(this.#rewritten(stored), stored))
+      this.rewrite = undefined;
     if (this.added.length === 0) return;
     const known = idsOf(stored);
     const shown = idsOf(this.over(stored, queued).shown);
@@ -92,8 +111,22 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
   over(stored: Message[], queued: Set<string>): { shown: Message[]; waiting: Message[] } {
     const before = this.#rewritten(stored);
     const known = idsOf(before);
-    const { shown, waiting } = this.fresh(({ id }) => known.has(id) || queued.has(id));
+    const { shown, waiting } = this.fresh(
+      ({ id }) => known.has(id) || queued.has(id) || this.#isUnderRewrite(id),
+    );
     return { shown: withAdded(before, shown), waiting };
+  }
+
+  #isUnderRewrite(id: string): boolean {
+    return this.rewrite?.base.unconfirmed?.ids.has(id) ?? false;
+  }
+
+  /** Drops the drafts that were kept in case the rewrite is discarded. */
+  #takeUnconfirmed(base: Base): Unconfirmed {
+    const unconfirmed = base.unconfirmed!;
+    this.added = this.added.filter(({ message }) => !unconfirmed.ids.has(message.id));
+    base.unconfirmed = undefined;
+    return unconfirmed;
   }
 
   #rewritten(stored: Message[]): Message[] {
