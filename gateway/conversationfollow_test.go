@@ -118,6 +118,42 @@ func TestAFollowerKeepsNoMessageThatAFailoverLost(t *testing.T) {
 	})
 }
 
+// Its next page is read for a change from before the failover, and so before it has heard of the reset.
+func TestASlowFollowerIsShownNoMessageThatAFailoverLost(t *testing.T) {
+	gt.EachServer(t, func(t *testing.T, n *gt.Node) {
+		sendWhen(n.Caller, "kept", "").OK()
+		failOver, peer := lagReplica(t, n), n.Peer()
+		v := peer.Connect()
+		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
+		v.Expect(`{"messages":[{"id":"kept"}]}`)
+		v.Stall()
+		n.Publish("s", fmt.Sprintf(`{"type":"user.message","request_id":"lost","text":%q}`, strings.Repeat("x", 7<<20)))
+		peer.Eventually("the socket is full", func() bool { return peer.Get("/v1/node").OK().At("sockets.0.queued_bytes").Int() > 0 })
+		witness := peer.Connect()
+		witness.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s","limit":1}`)
+		n.Do("PATCH", nativeChat, `{"title":"lost"}`).OK()
+		witness.Until(`{"title":"lost"}`)
+
+		failOver()
+		sendWhen(n.Caller, "new", "").OK()
+		n.Do("PATCH", nativeChat, `{"title":"end"}`).OK()
+		v.Resume()
+		frames := v.Until(`{"title":"end"}`)
+		frames[len(frames)-1].Want(`{"messages":[{"id":"kept"},{"id":"new"}]}`)
+	})
+}
+
+func TestAFollowerIsSentEachMessageOnceWhicheverNodeWrites(t *testing.T) {
+	gt.EachServer(t, func(t *testing.T, n *gt.Node) {
+		peer, v := n.Peer(), n.Connect()
+		sendWhen(n.Caller, "one", "").OK()
+		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
+		v.Expect(`{"messages":[{"id":"one","message":{"id":"one"}}]}`)
+		sendWhen(peer.Caller, "two", "").OK()
+		v.Expect(`{"messages":[{"id":"one","message":null},{"id":"two","message":{"id":"two"}}]}`)
+	})
+}
+
 func TestDeltasAndUnfollowedChatsBringNoFrames(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		n.Publish("s", turnBegins)

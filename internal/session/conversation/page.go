@@ -37,13 +37,13 @@ type Page struct {
 	Inserted       uint64          `json:"inserted,omitempty"`
 	session.Label
 
-	// epoch tells the session from an earlier one with its id.
-	epoch uint64
+	// at is the end of the history that it was read from.
+	at eventlog.Cursor
 }
 
 // Outline returns the page without its messages, as PageQuery.Held needs it.
 func (p Page) Outline() Page {
-	outline := Page{Seq: p.Seq, Messages: slices.Clone(p.Messages), epoch: p.epoch}
+	outline := Page{Seq: p.Seq, Messages: slices.Clone(p.Messages), at: p.at}
 	for i := range outline.Messages {
 		outline.Messages[i].Message, outline.Messages[i].Attachments = nil, nil
 	}
@@ -124,7 +124,7 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 		page.Turn = &PageTurn{Turn: turn, Error: c.Failure}
 	}
 	held := map[string][]Entry{}
-	if page.epoch = c.tx.Head.Epoch; page.epoch == q.Held.epoch && page.Seq >= q.Held.Seq {
+	if page.at = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.continues(q.Held.at) {
 		for _, e := range q.Held.Messages {
 			held[e.Version] = append(held[e.Version], e)
 		}
@@ -149,6 +149,23 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 		page.Next = nameOrNil(versions[0].number)
 	}
 	return page, nil
+}
+
+// continues reports whether the log is known to go on from a position. After a failover, another history may
+// have given the same versions and revisions to other messages.
+func (c *Conversation) continues(at eventlog.Cursor) (same bool) {
+	head := c.tx.Head
+	if head.Epoch != at.Epoch || head.Seq < at.Seq || at.Seq == 0 {
+		return false
+	}
+	if head.Mark == at.Mark {
+		return true
+	}
+	c.tx.Log().Walk(at.Seq-1, func(e eventlog.Entry) bool {
+		same = e.Seq == at.Seq && e.Mark == at.Mark
+		return false
+	})
+	return same
 }
 
 func (c *Conversation) siblingsOf(v *version) (names []string) {
