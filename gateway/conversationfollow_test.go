@@ -144,7 +144,7 @@ func TestASlowFollowerIsShownNoMessageThatAFailoverLost(t *testing.T) {
 }
 
 func TestAFollowerIsSentEachMessageOnceWhicheverNodeWrites(t *testing.T) {
-	gt.EachServer(t, func(t *testing.T, n *gt.Node) {
+	gt.EachServer(t, func(_ *testing.T, n *gt.Node) {
 		peer, v := n.Peer(), n.Connect()
 		sendWhen(n.Caller, "one", "").OK()
 		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
