@@ -21,7 +21,7 @@ type cluster []*redisServer
 func startCluster(ctx context.Context, dir string, shards int) (c cluster, err error) {
 	const slots = 16384
 	for i := range shards {
-		bus := ports.Redis.Free()
+		bus := ports.Reserve()
 		server, err := startRedis(ctx, dir, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", "nodes"+bus)
 		if err != nil {
 			return c, err

@@ -24,7 +24,7 @@ type process struct {
 
 // startProcess runs the command that is made for a free port, and waits until it listens.
 func startProcess(ctx context.Context, command func(port string) *exec.Cmd) (*process, error) {
-	port := ports.Other.Free()
+	port := ports.Reserve()
 	addr := "127.0.0.1:" + port
 
 	p := &process{addr: addr, cmd: command(port)}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lastword-gateway/lastword/e2e/internal/harness"
 	"github.com/lastword-gateway/lastword/internal/testkit/need"
 	"github.com/lastword-gateway/lastword/internal/testkit/redistest"
 )
@@ -136,7 +137,7 @@ func TestDocsTheRedisUserHasAllThatItNeeds(t *testing.T) {
 // startAsItsReadmeSays runs an example's two terminals, with a free port in place of 8081.
 func startAsItsReadmeSays(t *testing.T, gateway, agent string) *node {
 	t.Helper()
-	address := unusedAddress(t)
+	address := harness.ReserveAddress()
 	_, port, _ := net.SplitHostPort(address)
 	r := newReader(t, "PORT="+port)
 	r.folder, r.env = inRepository(t), append(r.env, "LASTWORD_URL=http://"+r.address)

@@ -8,15 +8,14 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
+	"github.com/lastword-gateway/lastword/e2e/internal/harness"
 	"github.com/lastword-gateway/lastword/internal/testkit/need"
 )
 
@@ -48,7 +47,7 @@ func onEachEdge(t *testing.T, test func(t *testing.T, kind string)) {
 // startEdge returns once the proxy passes requests to both nodes, which may be the same.
 func startEdge(t *testing.T, kind string, first, second *node, options edgeOptions) *edge {
 	t.Helper()
-	e := &edge{node: &node{process: &process{t: t}, address: unusedAddress(t)}, folder: t.TempDir()}
+	e := &edge{node: &node{process: &process{t: t}, address: harness.ReserveAddress()}, folder: t.TempDir()}
 	e.writeCertificate()
 	ours := []string{"/etc/lastword/", e.folder + "/", "127.0.0.1:8080", first.address, "127.0.0.1:8081", second.address}
 	var args []string
@@ -93,7 +92,8 @@ func (e *edge) prepareCaddy(ours []string, options edgeOptions) []string {
 	}
 	return []string{"run", "--adapter", "caddyfile", "--config", e.adapt("Caddyfile", options.edits, ours[2:], []string{
 		"{$SITE_ADDRESS:lastword.example.com} {", site,
-		"\n{\n", "\n{\nadmin off\nauto_https off\nocsp_stapling off\ndefault_bind 127.0.0.1\n",
+		// HTTP/3 would want the UDP port that reserves the address.
+		"\n{\n", "\n{\nadmin off\nauto_https off\nocsp_stapling off\ndefault_bind 127.0.0.1\nservers {\nprotocols h1 h2\n}\n",
 	})}
 }
 
@@ -169,23 +169,6 @@ func (e *edge) logs() string {
 // under is the same gateway, called with a path prefix.
 func (n *node) under(prefix string) *node {
 	return &node{process: n.process, address: n.address + prefix}
-}
-
-var portsTried atomic.Int64
-
-// unusedAddress never gives a port twice, and picks below those that the kernel and
-// redistest hand out, so that it is still free when a slow program comes to listen.
-func unusedAddress(t *testing.T) string {
-	t.Helper()
-	const first, count = 10_000, 10_000
-	for range count {
-		address := fmt.Sprint("127.0.0.1:", first+(int64(os.Getpid())*100+portsTried.Add(1))%count)
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
 }
 
 func inRepository(t *testing.T, path ...string) string {

@@ -32,7 +32,7 @@ func startNode(t *testing.T, env ...string) *node {
 // startBareNode starts a gateway with no settings but env and a free port.
 func startBareNode(t *testing.T, env ...string) *node {
 	t.Helper()
-	n := &node{process: &process{t: t}, env: env, address: "127.0.0.1:0"}
+	n := &node{process: &process{t: t}, env: env, address: harness.ReserveAddress()}
 	n.restart()
 	return n
 }

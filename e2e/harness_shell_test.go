@@ -33,7 +33,7 @@ type reader struct {
 
 func newReader(t *testing.T, env ...string) *reader {
 	t.Helper()
-	r := &reader{t: t, folder: t.TempDir(), bin: t.TempDir(), address: unusedAddress(t)}
+	r := &reader{t: t, folder: t.TempDir(), bin: t.TempDir(), address: harness.ReserveAddress()}
 	path := []string{r.bin, filepath.Dir(harness.Binary), os.Getenv("PATH"), inRepository(t, ".tools", "checkers", "bin")}
 	r.env = slices.Concat(
 		slices.DeleteFunc(os.Environ(), func(setting string) bool { return !toolSetting.MatchString(setting) }),

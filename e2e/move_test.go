@@ -146,7 +146,7 @@ func TestAMoveNamesWhatStopsIt(t *testing.T) {
 	if _, err := os.Stat(missing); err == nil {
 		t.Error("a move that could not begin made a folder")
 	}
-	down := run(t, nil, "", "move", "--from", source, "--to", "redis://:hunter2@"+unusedAddress(t)).expectExit(1, "the destination")
+	down := run(t, nil, "", "move", "--from", source, "--to", "redis://:hunter2@"+harness.ReserveAddress()).expectExit(1, "the destination")
 	if strings.Contains(down.stderr.String(), "hunter2") {
 		t.Errorf("the password is in: %s", down.stderr)
 	}

@@ -55,7 +55,7 @@ func newStage(t *testing.T) *stage {
 			t.Fatal(err)
 		}
 	}
-	s.serve("127.0.0.1:0")
+	s.serve(harness.ReserveAddress())
 	t.Cleanup(func() {
 		s.killRunners()
 		for _, line := range s.lines("sent") {

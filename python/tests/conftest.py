@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from fastapi import FastAPI
-from harness import ROOT, WEBHOOK_SECRET, Node, Process, free_port, missing, serving
+from harness import ROOT, WEBHOOK_SECRET, Node, Process, missing, reserve_port, serving
 
 import lastword
 
@@ -66,7 +66,7 @@ def redis(start, tmp_path):
     """The URL of a new Redis, for gateway(store=redis)."""
     if not shutil.which("redis-server"):
         missing("redis-server")
-    port = free_port()
+    port = reserve_port()
     options = ["--port", str(port), "--bind", "127.0.0.1", "--save", "", "--loglevel", "warning"]
     start(Process(["redis-server", *options], cwd=tmp_path, port=port))
     return f"redis://127.0.0.1:{port}"

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -31,9 +32,17 @@ def missing(what):
     pytest.skip(f"missing {what}")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def reserve_port():
+    """Gives a free port that no other test is given. internal/testkit/ports says how."""
+    for port in random.sample(range(10_000, 32_000), 1000):
+        with socket.socket(type=socket.SOCK_DGRAM) as claim, socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with contextlib.suppress(OSError):
+                claim.bind(("127.0.0.1", port))
+                probe.bind(("127.0.0.1", port))
+                claim.detach()  # It stays open until this process ends.
+                return port
+    pytest.fail("no port is free")
 
 
 def wait_for(condition, what):
@@ -87,7 +96,7 @@ class Node(Process):
     """A gateway node. It keeps its address and its data when it is started again."""
 
     def __init__(self, binary, data_dir, settings):
-        port = free_port()
+        port = reserve_port()
         self.url = f"http://127.0.0.1:{port}"
         settings = {
             "listen": f"127.0.0.1:{port}",

@@ -7,7 +7,7 @@ import time
 import pytest
 from agents import OpenAIChatCompletionsModel
 from agents_oracle import parts_of, run_alone
-from harness import API_KEY, PATIENCE, ROOT, WEBHOOK_SECRET, Process, free_port, until, wait_for
+from harness import API_KEY, PATIENCE, ROOT, WEBHOOK_SECRET, Process, reserve_port, until, wait_for
 from manual import edited, reader_env, shell, snippet
 from openai import AsyncOpenAI
 from shop_model import ShopModel
@@ -29,7 +29,7 @@ def deploy(gateway, redis, model, start, tmp_path):
     """deploy(worker's options…) runs the example behind two nodes, and gives those."""
 
     def deploy(*options):
-        port = free_port()
+        port = reserve_port()
         nodes = [gateway(store=redis, agent_url=f"http://127.0.0.1:{port}") for _ in range(2)]
         env = {
             "OPENAI_BASE_URL": model.url,
@@ -139,7 +139,7 @@ def test_stop_ends_the_model_call_of_a_forked_worker(deploy, model):
 
 
 def test_its_readme(binary, redis, model, start, tmp_path):
-    port, agent_port = free_port(), free_port()
+    port, agent_port = reserve_port(), reserve_port()
     env = reader_env(binary, tmp_path, port) | {"REDIS_URL": redis, "LEDGER": str(tmp_path / "l")}
     serve = snippet("examples/celery-agent/README.md", "lastword serve")
     start(shell(edited(serve, {"8081": agent_port}), env, EXAMPLE, port))

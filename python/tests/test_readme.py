@@ -9,9 +9,9 @@ from harness import (
     PATIENCE,
     WEBHOOK_SECRET,
     Process,
-    free_port,
     listens,
     missing,
+    reserve_port,
     wait_for,
 )
 from manual import edited, reader_env, shell, snippet
@@ -26,7 +26,7 @@ def browser(start, cleanup, tmp_path):
     """browser(script) gives a script's value in a tab of Chromium, or None if it throws."""
     if not (chromium := shutil.which(os.environ.get("CHROMIUM", "chromium"))):
         missing("chromium")
-    port = free_port()
+    port = reserve_port()
     options = ["--headless", "--no-sandbox", "--disable-background-networking", "--no-first-run"]
     options += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
     options += [f"--remote-debugging-port={port}", f"--user-data-dir={tmp_path}/profile"]
@@ -44,7 +44,7 @@ def browser(start, cleanup, tmp_path):
 
 
 def test_the_chat_goes_on_after_a_reload(binary, serve, start, browser, tmp_path):
-    model, port, app_port = ShopModel(), free_port(), free_port()
+    model, port, app_port = ShopModel(), reserve_port(), reserve_port()
     model.may_send = lambda prompt, step, index: index < 3
     (tmp_path / "app.py").write_text(snippet("python/README.md", "FastAPI()"))
     page = snippet("python/README.md", "<script")

@@ -7,6 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { createProducer } from "../src/producer.ts";
+import { reservePort } from "./ports.ts";
 
 /** Runs the real binary until the test ends. `settings` are environment variables without LASTWORD_. */
 export async function startGateway(settings = {}, flags = []) {
@@ -14,12 +15,13 @@ export async function startGateway(settings = {}, flags = []) {
   const folder = mkdtempSync(join(tmpdir(), "lastword-data-"));
   const all = { API_KEYS: key, JWT_SECRETS: randomBytes(24).toString("hex"), DATA_DIR: folder, ...settings };
   const env = Object.fromEntries(Object.entries(all).map(([name, value]) => [`LASTWORD_${name}`, value]));
+  const port = await reservePort();
   let child, exited;
 
   const gateway = {
     key,
-    port: 0,
-    url: "",
+    port,
+    url: `http://127.0.0.1:${port}`,
     stdout: "",
     log: "",
     async start() {
@@ -33,8 +35,6 @@ export async function startGateway(settings = {}, flags = []) {
       child.stdout.on("data", (text) => (gateway.stdout += text));
       child.stderr.on("data", (text) => (gateway.log += text));
       await expect.poll(() => gateway.log).toMatch(/listening.*127\.0\.0\.1:\d+/);
-      gateway.port = Number(/listening.*?127\.0\.0\.1:(\d+)/.exec(gateway.log)[1]);
-      gateway.url = `http://127.0.0.1:${gateway.port}`;
     },
     async stop(signal = "SIGKILL") {
       child.kill(signal);
@@ -61,9 +61,7 @@ export async function startGateway(settings = {}, flags = []) {
 }
 
 export async function startRedis() {
-  const probe = createServer();
-  const { port } = new URL(await listen(probe));
-  await once(probe.close(), "close");
+  const port = String(await reservePort());
   const redis = spawn("redis-server", ["--bind", "127.0.0.1", "--port", port, "--save", ""], {
     cwd: tmpdir(),
   });

@@ -12,7 +12,8 @@ import { newPage } from "./browser.ts";
 import { answerTo, send, shows, signIn } from "./example-app.ts";
 import { delta, startGateway } from "./gateway.ts";
 import { app, bundle, home, install, mount, run, startSite, write } from "./manual-app.ts";
-import { blocksOf, edited, freePort, openShell, ownGateway, snippet } from "./manual.ts";
+import { blocksOf, edited, openShell, ownGateway, snippet } from "./manual.ts";
+import { reservePort } from "./ports.ts";
 import { startRoute } from "./routes.ts";
 
 const textsOf = (view) => view.items.map((item) => item.text);
@@ -132,7 +133,7 @@ test("durable.md and adopting.md wrap a route", async () => {
 });
 
 test("the example's README starts it", async () => {
-  const [settings, port] = [await ownGateway(), await freePort()];
+  const [settings, port] = [await ownGateway(), await reservePort()];
   const origin = `http://127.0.0.1:${port}`;
   const moved = { PORT: port, LASTWORD_AGENT_URL: `${origin}/api/chat`, LASTWORD_ALLOWED_ORIGINS: origin };
   const commands = snippet("examples/ai-sdk-chat/README.md", "npm start");

@@ -2,11 +2,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { marked } from "marked";
 import { expect, onTestFinished } from "vitest";
+import { reservePort } from "./ports.ts";
 
 const repository = resolve("..");
 
@@ -89,24 +89,12 @@ export function openShell(home, folder, commands, settings = {}) {
   return shell;
 }
 
-let portsTried = 0;
-
-/** A port below those that the kernel hands out, so that it stays free until a command listens on it. */
-export async function freePort() {
-  const port = 10_000 + ((process.pid * 100 + ++portsTried) % 10_000);
-  const probe = createServer();
-  try {
-    await once(probe.listen(port, "127.0.0.1"), "listening");
-  } catch {
-    return freePort();
-  }
-  await once(probe.close(), "close");
-  return port;
-}
-
 /** The settings that give a gateway a free port in place of 8080, and a data folder of its own. */
 export async function ownGateway() {
-  const [address, folder] = [`127.0.0.1:${await freePort()}`, mkdtempSync(join(tmpdir(), "lastword-data-"))];
+  const [address, folder] = [
+    `127.0.0.1:${await reservePort()}`,
+    mkdtempSync(join(tmpdir(), "lastword-data-")),
+  ];
   onTestFinished(() => rmSync(folder, { recursive: true }));
   return { LASTWORD_LISTEN: address, LASTWORD_URL: `http://${address}`, LASTWORD_DATA_DIR: folder };
 }

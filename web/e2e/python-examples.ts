@@ -6,7 +6,8 @@ import { join, resolve } from "node:path";
 import { json } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
 import { listen, startGateway } from "./gateway.ts";
-import { freePort, openShell, ownGateway } from "./manual.ts";
+import { openShell, ownGateway } from "./manual.ts";
+import { reservePort } from "./ports.ts";
 
 /** The programs of the virtual environment that scripts/test-web fills. */
 const pythonBin = join(process.env.LASTWORD_VENV ?? resolve("../.tools/python3-packages"), "bin");
@@ -73,7 +74,7 @@ async function startModel() {
 
 /** The example on its own settings file. `route` is its URL for a client that has no gateway. */
 export async function startPythonExample(name, path, modelName) {
-  const [cwd, model, port] = [resolve("../examples", name), await startModel(), await freePort()];
+  const [cwd, model, port] = [resolve("../examples", name), await startModel(), await reservePort()];
   const route = `http://127.0.0.1:${port}${path}`;
   const gateway = await startGateway({ CONFIG: join(cwd, "lastword.yaml"), AGENT_URL: route });
   const app = spawn(join(pythonBin, "uvicorn"), ["app:app", "--port", String(port), "--no-access-log"], {
@@ -92,7 +93,7 @@ export async function startPythonExample(name, path, modelName) {
 
 /** Runs a README's commands in a copy of its folder. Returns the gateway's URL, and a token made as it says. */
 export async function followReadme(home, name, commands, path, settings = {}) {
-  const [model, own, port] = [await startModel(), await ownGateway(), await freePort()];
+  const [model, own, port] = [await startModel(), await ownGateway(), await reservePort()];
   const folder = `lastword/examples/${name}`;
   cpSync(resolve("../examples", name), join(home, folder), { recursive: true });
   cpSync(resolve("../python"), join(home, "lastword/python"), { recursive: true });

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/lastword-gateway/lastword/internal/testkit/ports"
 )
 
 // The test credentials.
@@ -39,11 +41,14 @@ type Node struct {
 // At is a gateway that is reached at an address, such as that of a proxy.
 func At(t testing.TB, address string) *Node { return &Node{Address: address, t: t} }
 
+// ReserveAddress returns a loopback address that stays free until a program listens there, and while it restarts.
+func ReserveAddress() string { return "127.0.0.1:" + ports.Reserve() }
+
 // StartNode starts a gateway with the test credentials on a free port, on the
 // embedded store unless env names another.
 func StartNode(t testing.TB, env ...string) *Node {
 	t.Helper()
-	return Serve(t, "127.0.0.1:0", slices.Concat(Credentials, []string{"LASTWORD_DATA_DIR=" + t.TempDir()}, env))
+	return Serve(t, ReserveAddress(), slices.Concat(Credentials, []string{"LASTWORD_DATA_DIR=" + t.TempDir()}, env))
 }
 
 // Serve starts a gateway with no settings but env, and waits until it listens.

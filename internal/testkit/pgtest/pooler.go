@@ -40,7 +40,7 @@ func (s *Server) Pooler(t testing.TB) string {
 	check(t, err)
 	t.Cleanup(folder.remove)
 	_, serverPort, _ := strings.Cut(s.Addr, ":")
-	port := ports.PostgreSQL.Free()
+	port := ports.Reserve()
 	check(t, os.WriteFile(filepath.Join(folder.path, "users"), []byte(`"postgres" ""`+"\n"), 0o644))
 	check(t, os.WriteFile(filepath.Join(folder.path, "pgbouncer.ini"), fmt.Appendf(nil, poolerSettings, serverPort, port), 0o644))
 	// It drops root itself, so it may be in a folder that only root can enter.

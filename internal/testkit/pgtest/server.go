@@ -119,7 +119,7 @@ func newServer(t testing.TB, bin string, settings []string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr := "127.0.0.1:" + ports.PostgreSQL.Free()
+	addr := "127.0.0.1:" + ports.Reserve()
 	s := &Server{Addr: addr, URL: URL(addr), t: t, bin: bin, folder: folder, settings: settings}
 	if t != nil {
 		t.Cleanup(s.Remove)

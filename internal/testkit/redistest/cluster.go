@@ -59,7 +59,7 @@ func startCluster(t testing.TB, start func(testing.TB, ...string) *Server, setti
 }
 
 func (c *Cluster) startMember(settings []string) *Server {
-	bus := ports.Redis.Free()
+	bus := ports.Reserve()
 	server := c.start(c.t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-announce-ip", "127.0.0.1"}, settings...)...)
 	c.buses[server] = bus
 	return server

@@ -2,6 +2,7 @@
 package redistest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
@@ -26,6 +27,7 @@ type Server struct {
 	port    string
 	command []string
 	process *exec.Cmd
+	exited  chan struct{}
 	client  *redis.Client
 }
 
@@ -44,7 +46,7 @@ func StartValkey(t testing.TB, settings ...string) *Server {
 func start(t testing.TB, command, settings []string) *Server {
 	t.Helper()
 	command = slices.Concat([]string{need.Program(t, command[0])}, command[1:])
-	port := ports.Redis.Free()
+	port := ports.Reserve()
 	addr := "127.0.0.1:" + port
 	s := &Server{
 		Addr: addr, URL: "redis://" + addr, t: t, port: port,
@@ -121,7 +123,7 @@ func (s *Server) Mentions(text string) []string {
 func (s *Server) Kill() {
 	if s.process != nil {
 		_ = s.process.Process.Kill()
-		_ = s.process.Wait()
+		<-s.exited
 		s.process = nil
 	}
 }
@@ -131,11 +133,24 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
 	process := exec.CommandContext(context.Background(), s.command[0], s.command[1:]...)
-	if err := process.Start(); err != nil {
-		s.t.Fatal(err)
-	}
-	s.process = process
-	Await(s.t, s.command[0]+" answers on "+s.Addr, s.answers)
+	var log bytes.Buffer
+	process.Stdout, process.Stderr = &log, &log
+	process.WaitDelay = time.Second // A child that writes a snapshot may outlive it.
+	s.must(process.Start())
+	exited := make(chan struct{})
+	s.process, s.exited = process, exited
+	go func() {
+		_ = process.Wait()
+		close(exited)
+	}()
+	Await(s.t, s.command[0]+" answers on "+s.Addr, func() bool {
+		select {
+		case <-exited:
+			s.t.Fatalf("%s did not start:\n%s", s.command[0], &log)
+		default:
+		}
+		return s.answers()
+	})
 }
 
 func (s *Server) answers() bool {

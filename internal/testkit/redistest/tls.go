@@ -55,7 +55,7 @@ func (c TLS) Query() string {
 
 // Settings give a server a TLS port beside its plain one. It wants a client certificate there.
 func (c TLS) Settings() (port string, settings []string) {
-	port = ports.Redis.Free()
+	port = ports.Reserve()
 	return port, []string{"--tls-port", port, "--tls-cert-file", c.certFile, "--tls-key-file", c.keyFile, "--tls-ca-cert-file", c.certFile}
 }
 
