@@ -340,10 +340,10 @@ func TestAMessageDuringARetryWaitGoesAfterTheUnfinishedAnswer(t *testing.T) {
 		backend := withPuppet(t, n)
 		sendWhen(n.Caller, "one", "").OK()
 		call := backend.next("message")
-		seen := lastPage(n)
+		page := currentPage(n)
 		call.streams(gt.Delta("O"), `{"type":"assistant.completed"}`, failsForAMinute).ends()
 		synctest.Wait()
-		post(n.With("Lastword-Head", seen.At("head").Text()).With("Lastword-Seq", seen.At("seq").String()), submit(asked("one"), asked("two")))
+		post(page, submit(asked("one"), asked("two")))
 		wantSame(t, "the dispatch", backend.next("message").given(n), "one O two")
 	})
 }

@@ -127,7 +127,7 @@ func TestASlowFollowerIsShownNoMessageThatAFailoverLost(t *testing.T) {
 		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
 		v.Expect(`{"messages":[{"id":"kept"}]}`)
 		v.Stall()
-		n.Publish("s", fmt.Sprintf(`{"type":"user.message","request_id":"lost","text":%q}`, strings.Repeat("x", 7<<20)))
+		n.Publish("s", fmt.Sprintf(`{"type":"user.message","request_id":"lost","text":%q}`, strings.Repeat("x", 8*n.Config.Budget)))
 		peer.Eventually("the socket is full", func() bool { return peer.Get("/v1/node").OK().At("sockets.0.queued_bytes").Int() > 0 })
 		witness := peer.Connect()
 		witness.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s","limit":1}`)
@@ -140,7 +140,7 @@ func TestASlowFollowerIsShownNoMessageThatAFailoverLost(t *testing.T) {
 		v.Resume()
 		frames := v.Until(`{"title":"end"}`)
 		frames[len(frames)-1].Want(`{"messages":[{"id":"kept"},{"id":"new"}]}`)
-	})
+	}, smallBudget)
 }
 
 func TestAFollowerIsSentEachMessageOnceWhicheverNodeWrites(t *testing.T) {

@@ -28,6 +28,23 @@ func (l Log) Walk(after uint64, visit func(eventlog.Entry) bool) {
 	}
 }
 
+// Continues reports whether the log is known to go on from a position. Unlike eventlog.Page.Follows,
+// it is false if the mark there cannot be read.
+func (l Log) Continues(at eventlog.Cursor) (same bool) {
+	head := l.tx.Head
+	if head.Epoch != at.Epoch || head.Seq < at.Seq || at.Seq == 0 {
+		return false
+	}
+	if head.Mark == at.Mark {
+		return true
+	}
+	l.Walk(at.Seq-1, func(e eventlog.Entry) bool {
+		same = e.Seq == at.Seq && e.Mark == at.Mark
+		return false
+	})
+	return same
+}
+
 // Whole returns the event that a stub stands for. If retention has removed that, or e is no
 // stub, it returns e.
 func (l Log) Whole(e rawjson.Object) rawjson.Object {

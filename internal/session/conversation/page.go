@@ -124,7 +124,8 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 		page.Turn = &PageTurn{Turn: turn, Error: c.Failure}
 	}
 	held := map[string][]Entry{}
-	if page.at = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.continues(q.Held.at) {
+	// After a failover, another history may have given the same versions and revisions to other messages.
+	if page.at = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.tx.Log().Continues(q.Held.at) {
 		for _, e := range q.Held.Messages {
 			held[e.Version] = append(held[e.Version], e)
 		}
@@ -149,23 +150,6 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 		page.Next = nameOrNil(versions[0].number)
 	}
 	return page, nil
-}
-
-// continues reports whether the log is known to go on from a position. After a failover, another history may
-// have given the same versions and revisions to other messages.
-func (c *Conversation) continues(at eventlog.Cursor) (same bool) {
-	head := c.tx.Head
-	if head.Epoch != at.Epoch || head.Seq < at.Seq || at.Seq == 0 {
-		return false
-	}
-	if head.Mark == at.Mark {
-		return true
-	}
-	c.tx.Log().Walk(at.Seq-1, func(e eventlog.Entry) bool {
-		same = e.Seq == at.Seq && e.Mark == at.Mark
-		return false
-	})
-	return same
 }
 
 func (c *Conversation) siblingsOf(v *version) (names []string) {

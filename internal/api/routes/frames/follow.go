@@ -30,10 +30,6 @@ func (f *chatFeed) follow(ctx context.Context, limit int) error {
 			return err
 		}
 		last := page
-		if change.Reset {
-			// Another history may have given the same versions and revisions to other messages.
-			last = conversation.Page{}
-		}
 		err := f.routes.Log.Reader.Conversation(ctx, f.session, false, func(c *conversation.Conversation) (err error) {
 			page, err = c.Page(conversation.PageQuery{Dialect: f.format.Dialect, Limit: limit, Held: last})
 			return err
