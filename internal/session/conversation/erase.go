@@ -1,6 +1,7 @@
 package conversation
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,8 @@ type erasure struct {
 	// ids are those of the messages, and calls those of their tool calls.
 	ids, calls map[string]bool
 	turns      []turn
+	// results are the seqs of clients' results whose calls the log may no longer have.
+	results map[uint64]bool
 }
 
 // Erase removes every version of a message from the conversation and from the log.
@@ -32,6 +35,9 @@ func (c *Conversation) Erase(id, subject string) error {
 	}
 	c.dequeueAll(id)
 	gone := erasure{rules: c.rules, ids: map[string]bool{id: true}, calls: map[string]bool{}, turns: entry.Turns}
+	if entry.Dropped && len(entry.Turns) > 0 {
+		c.traceDropped(&gone)
+	}
 	for _, number := range entry.Versions {
 		v := c.load(number)
 		gone.add(v, c.readEvents(v.Pieces))
@@ -83,6 +89,55 @@ func (c *Conversation) turnsThatTook(id string) (turnIDs []string) {
 	return turnIDs
 }
 
+// traceDropped finds in the log what later turns hold of an answer that was dropped at the limit, since only its
+// turns are still known: its clients' results, and its other messages in an agent's snapshots.
+func (c *Conversation) traceDropped(gone *erasure) {
+	log, repeated := c.tx.Log(), map[string]bool{}
+	gone.results = map[uint64]bool{}
+	var lastEnding uint64
+	log.Walk(0, func(entry eventlog.Entry) bool {
+		e := rawjson.Members(entry.JSON)
+		switch kind := event.Type(e.Text("type")); {
+		case kind.EndsTurn():
+			lastEnding = entry.Seq
+		case gone.covers(entry.Seq):
+			if call := e.Text("call_id"); call != "" {
+				gone.calls[call] = true
+			}
+		case kind == event.ToolCompleted && e.True("from_client"):
+			// Retention may take a call long before its result, which then is known by the turn that it follows.
+			gone.results[entry.Seq] = slices.ContainsFunc(gone.turns, func(t turn) bool { return lastEnding <= t.End && t.End < entry.Seq })
+		default:
+			if d := c.rules.ownerOf(kind); d != nil && d.Splits() {
+				d.Without(log.Whole(e), func(id string) bool { repeated[id] = true; return false })
+			}
+		}
+		return true
+	})
+	ids := slices.Sorted(maps.Keys(repeated))
+	c.fetchIDs(ids...)
+	for _, id := range ids {
+		if entry := c.lookUp(id); len(entry.Versions) == 0 && slices.ContainsFunc(entry.Turns, func(t turn) bool { return gone.covers(t.Start) }) {
+			gone.ids[id] = true
+		}
+	}
+}
+
+// ownerOf returns the framework's dialect that an event's type is named after, or nil.
+func (r *Rules) ownerOf(kind event.Type) Dialect {
+	for _, d := range r.Dialects[1:] {
+		if strings.HasPrefix(string(kind), d.Name()+".") {
+			return d
+		}
+	}
+	return nil
+}
+
+// covers reports whether a seq is in one of the turns.
+func (e *erasure) covers(seq uint64) bool {
+	return slices.ContainsFunc(e.turns, func(t turn) bool { return t.Start <= seq && seq <= t.End })
+}
+
 func (e *erasure) add(v *version, events []rawjson.Object) {
 	for _, id := range v.allIDs() {
 		e.ids[id] = true
@@ -121,16 +176,13 @@ func (e *erasure) redact(seq uint64, logged rawjson.Object, whole func() rawjson
 			return blank(logged)
 		}
 		return nil
-	case slices.ContainsFunc(e.turns, func(t turn) bool { return t.Start <= seq && seq <= t.End }),
+	case e.covers(seq), e.results[seq],
 		// A client's result is logged in the turn that follows, and an approval may be asked again.
 		e.calls[logged.Text("call_id")] && (logged.True("from_client") || kind == event.ApprovalRequested):
 		return blank(logged)
 	}
 	// An agent may have repeated the message in a snapshot of the conversation.
-	for _, d := range e.rules.Dialects[1:] {
-		if !strings.HasPrefix(string(kind), d.Name()+".") {
-			continue
-		}
+	if d := e.rules.ownerOf(kind); d != nil {
 		shorter := d.Without(whole(), func(id string) bool { return e.ids[id] || e.ids[indexedAs(id)] })
 		if shorter != nil && logged.Get("ref") != nil {
 			return blank(logged)
