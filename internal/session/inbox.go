@@ -77,10 +77,13 @@ func (in Inbox) moveOn(first bool) {
 // an agent that its retry was dropped. So the retry stays, unless a waiting message can be dispatched in its place.
 func (in Inbox) RequestQueued(first bool) {
 	tx := in.tx
-	forBackend := func(m WaitingMessage) bool { return tx.Records.Get(m.record()) != nil }
-	if tx.Phase() == PhaseAwaitingRetry && tx.Dispatcher().takesCommands() && slices.ContainsFunc(tx.state.Inbox, forBackend) {
+	if tx.Phase() == PhaseAwaitingRetry && tx.Dispatcher().takesCommands() && in.hasMessageForBackend() {
 		in.moveOn(first)
 	}
+}
+
+func (in Inbox) hasMessageForBackend() bool {
+	return slices.ContainsFunc(in.tx.state.Inbox, func(m WaitingMessage) bool { return in.tx.Records.Get(m.record()) != nil })
 }
 
 // beginOldest is for a lease holder's turn that names no message. That turn is taken to answer the oldest
@@ -155,10 +158,16 @@ func (in Inbox) indexOf(seq uint64) int {
 	return slices.IndexFunc(in.tx.state.Inbox, func(m WaitingMessage) bool { return m.Seq == seq })
 }
 
-// Remove takes the message with a seq out of the inbox, if it is there.
+// Remove takes the message with a seq out of the inbox, if it is there. A turn may be yielding to it, as when a
+// draining node has left its dispatch to another. That turn ends at once if no other message can replace it.
 func (in Inbox) Remove(seq uint64) {
-	if at := in.indexOf(seq); at >= 0 {
-		in.removeAt(at)
+	tx, at := in.tx, in.indexOf(seq)
+	if at < 0 {
+		return
+	}
+	in.removeAt(at)
+	if tx.Phase() == PhaseYielding && tx.Dispatcher().takesCommands() && !in.hasMessageForBackend() {
+		tx.transition().expireYield()
 	}
 }
 

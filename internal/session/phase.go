@@ -130,6 +130,9 @@ func (t transitions) yield() {
 	t.tx.edit().Continuation.YieldUntil = t.tx.after(t.tx.rules.RecoveryWindow)
 }
 
+// expireYield makes a yielding turn's deadline due.
+func (t transitions) expireYield() { t.tx.edit().Continuation.YieldUntil = t.tx.now }
+
 // stopYielding is for an agent that has taken the lease, which now bounds the turn.
 func (t transitions) stopYielding() { t.tx.edit().Continuation.YieldUntil = 0 }
 
