@@ -45,3 +45,26 @@ func TestAQueuedRequestDoesNotWaitForAMessageWithdrawnOnADrainingNode(t *testing
 		})
 	}
 }
+
+func TestAWithdrawalAnnouncesEachLoggedMessageThatHasItsID(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		agent := workerOf(t, n)
+		sendWhen(n.Caller, "one", "").OK()
+		agent.begins("one").says("O")
+		for _, subject := range []string{"ada", "bob"} {
+			sendWhen(n.As(n.Token(subject, "", "s")), "two", "").OK()
+		}
+		chatIs(t, n, "one O | two two")
+		n.Delete(nativeChat + "/queue/two").OK()
+		chatIs(t, n, "one O")
+		var logged, announced []int
+		for _, e := range n.Events("s").List() {
+			if e.Matches(`{"type":"user.message","request_id":"two"}`) {
+				logged = append(logged, e.At("seq").Int())
+			} else if e.Matches(`{"change":"withdrawn"}`) {
+				announced = append(announced, e.At("message_seq").Int())
+			}
+		}
+		wantSame(t, "the withdrawn seqs", fmt.Sprint(announced), fmt.Sprint(logged))
+	}, longLeases)
+}

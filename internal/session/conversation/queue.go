@@ -185,10 +185,10 @@ func (c *Conversation) Withdraw(id, subject string) error {
 	if len(removed) == 0 && !slices.Contains(c.Lost, id) {
 		return problem.New(problem.NotFound, "no message with that id is waiting; it may have been sent to the agent already")
 	}
-	var logged rawjson.Member
+	var logged []uint64
 	for _, q := range removed {
 		if !q.isRequest() {
-			logged = event.Value("message_seq", q.Seq)
+			logged = append(logged, q.Seq)
 		} else if q.Message.Role == User {
 			// A retry of the request must not queue it again.
 			c.tx.Records.Set(q.Name, rawjson.Encode(session.RequestRecord{Withdrawn: true}))
@@ -197,7 +197,12 @@ func (c *Conversation) Withdraw(id, subject string) error {
 	}
 	c.Lost = slices.DeleteFunc(c.Lost, func(lost string) bool { return lost == id })
 	c.aside(func() { c.mark(id, func(entry *known) { entry.Withdrawn = true }) })
-	c.announce("withdrawn", id, subject, logged)
+	for _, seq := range logged {
+		c.announce("withdrawn", id, subject, event.Value("message_seq", seq))
+	}
+	if logged == nil {
+		c.announce("withdrawn", id, subject)
+	}
 	return nil
 }
 
