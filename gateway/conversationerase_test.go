@@ -365,3 +365,30 @@ func TestAMessageThatASnapshotDroppedIsTakenBack(t *testing.T) {
 		})
 	}
 }
+
+func TestACallThatASnapshotDroppedIsTakenBack(t *testing.T) {
+	const one = `{"id":"m1","role":"user","content":"one"}`
+	// A call with no parent is a message with the call's id.
+	for id, parent := range map[string]string{"a1": `,"parentMessageId":"a1"`, "c1": ""} {
+		t.Run(id, func(t *testing.T) {
+			gt.Fake(t, func(t *testing.T, n *gt.Node) {
+				withPuppet(t, n).takesAt("/v1/ag-ui", n.Caller, `{"threadId":"s","runId":"r1","messages":[`+one+`]}`).chunks(
+					`{"type":"RUN_STARTED","threadId":"s","runId":"r1"}`,
+					`{"type":"TOOL_CALL_CHUNK","toolCallId":"c1","toolCallName":"SECRET","delta":"{}"`+parent+`}`,
+					`{"type":"MESSAGES_SNAPSHOT","messages":[`+one+`,{"id":"a2","role":"assistant","content":"ONE"}]}`,
+					`{"type":"RUN_FINISHED","threadId":"s","runId":"r1"}`).ends()
+				settles(n, "completed")
+
+				putsList(n, agUIChat, one,
+					`{"id":"`+id+`","role":"assistant","toolCalls":[{"id":"c1","type":"function","function":{"name":"SECRET","arguments":"{}"}}]}`,
+					`{"id":"t1","role":"tool","toolCallId":"c1","content":"SECRET"}`, `{"id":"m2","role":"user","content":"two"}`)
+				if page := lastPage(n).String(); strings.Contains(page, "SECRET") {
+					t.Fatalf("it came back: %s", page)
+				}
+				chatIs(t, n, "one ONE two")
+				erase(t, n, id, "SECRET")
+				chatIs(t, n, "one two")
+			}, func(c *gateway.Config) { c.AgentFormat = "ag-ui" })
+		})
+	}
+}

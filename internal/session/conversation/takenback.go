@@ -33,16 +33,31 @@ func (c *Conversation) markUnkept(ids []string, turns []turn, said bool) {
 
 // markReplaced remembers the messages that an answer streamed and no longer has, as after a snapshot without them.
 func (c *Conversation) markReplaced(v *version) {
-	if !c.rules.Dialect(v.Format).Splits() {
+	d := c.rules.Dialect(v.Format)
+	if !d.Splits() {
 		return
 	}
 	var ids []string
+	var calls Content
 	seen := setOf(append(v.allIDs(), ""))
+	isNew := func(id string) bool { return !seen[id] && !seen[indexedAs(id)] }
 	for _, e := range c.readEvents(v.Pieces) {
-		if id := e.Text("id"); !seen[id] && !seen[indexedAs(id)] && event.Voice(e.Text("type")) != "" {
+		switch id, kind := e.Text("id"), e.Text("type"); {
+		case event.Voice(kind) != "" && isNew(id):
 			ids, seen[id] = append(ids, id), true
+		case event.Type(kind) == event.ToolStarted && e.Get(d.Field()) != nil:
+			calls.Events = append(calls.Events, e)
 		}
 	}
+	// Only the dialect knows which message a call is in. That may be one of an earlier answer, which stays.
+	var callers []string
+	for _, m := range d.Fold(calls) {
+		if isNew(m.ID) {
+			callers = append(callers, m.ID)
+		}
+	}
+	c.fetchIDs(callers...)
+	ids = append(ids, slices.DeleteFunc(callers, func(id string) bool { return len(c.lookUp(id).Versions) > 0 })...)
 	c.markUnkept(ids, v.Turns, true)
 }
 
