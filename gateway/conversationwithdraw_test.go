@@ -46,6 +46,51 @@ func TestAQueuedRequestDoesNotWaitForAMessageWithdrawnOnADrainingNode(t *testing
 	}
 }
 
+// retryBehindARequest leaves a turn that waits for its retry, and the request "two", which no node waits to start.
+// The early messages are sent behind that before the attempt fails.
+func retryBehindARequest(t *testing.T, n *gt.Node, early ...string) *puppet {
+	backend := withPuppet(t, n)
+	sendWhen(n.Caller, "one", "").OK()
+	backend.next("message").streams(gt.Delta("O"))
+	post(n.Caller, submit(asked("two"))).Want(`{"queued":true}`)
+	for _, text := range early {
+		sendWhen(n.Caller, text, "").OK()
+	}
+	n.Restart()
+	backend.next("continuation").streams(failsForAMinute).ends()
+	synctest.Wait()
+	return backend
+}
+
+func TestASendDropsTheRetryOnceTheRequestAheadOfItHasLeft(t *testing.T) {
+	send := func(n *gt.Node) { sendWhen(n.Caller, "three", "").OK() }
+	withdraw := func(n *gt.Node) { n.Delete(nativeChat + "/queue/two").OK() }
+	for name, steps := range map[string][]func(*gt.Node){
+		"withdrawn before": {withdraw, send},
+		"withdrawn after":  {send, withdraw},
+		"erased after":     {send, func(n *gt.Node) { n.Delete(nativeChat + "/messages/two").OK() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			gt.Fake(t, func(t *testing.T, n *gt.Node) {
+				backend := retryBehindARequest(t, n)
+				for _, step := range steps {
+					step(n)
+				}
+				nextWithin(t, n, backend, "three", time.Second)
+			}, queueing)
+		})
+	}
+}
+
+func TestAWithdrawalKeepsTheRetryIfNothingWasSentDuringTheWait(t *testing.T) {
+	gt.Fake(t, func(t *testing.T, n *gt.Node) {
+		backend := retryBehindARequest(t, n, "three")
+		n.Delete(nativeChat + "/queue/two").OK()
+		backend.next("continuation").streams(gt.Delta("ONE")).ends()
+		nextWithin(t, n, backend, "three", time.Second)
+	}, queueing)
+}
+
 func TestAWithdrawalAnnouncesEachLoggedMessageThatHasItsID(t *testing.T) {
 	gt.Fake(t, func(t *testing.T, n *gt.Node) {
 		agent := workerOf(t, n)

@@ -48,7 +48,11 @@ func (tx *Tx) Conversation() Conversation { return Conversation{tx} }
 
 // Save stores the conversation's state. The session is in format 2 from then on.
 func (c Conversation) Save(state ConversationState) {
+	released := c.tx.state.Conversation.Holds && !state.Holds
 	c.tx.edit().Conversation, c.tx.Head.Upgraded, c.tx.hot.unread = state, true, 0
+	if released {
+		c.tx.Inbox().requestLeft()
+	}
 }
 
 // Saved reports whether this Tx has changed the conversation.

@@ -73,6 +73,19 @@ func (in Inbox) moveOn(first bool) {
 	}
 }
 
+// requestLeft is for when no queued chat request is ahead any more. If one has left without starting, a message that
+// was sent behind it during a retry wait drops that retry now.
+func (in Inbox) requestLeft() {
+	tx := in.tx
+	if tx.Phase() != PhaseAwaitingRetry {
+		return
+	}
+	failedAfter, known := tx.Timelines().lastFailure()
+	if known && slices.ContainsFunc(tx.state.Inbox, func(m WaitingMessage) bool { return m.Seq > failedAfter }) {
+		tx.healing().cancelPendingRetry()
+	}
+}
+
 // RequestQueued is for a chat request that has joined the queue. It is not in the log yet, so nothing would tell
 // an agent that its retry was dropped. So the retry stays, unless a waiting message can be dispatched in its place.
 func (in Inbox) RequestQueued(first bool) {

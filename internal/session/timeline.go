@@ -139,6 +139,16 @@ func (t Timelines) add(step Step) {
 	}
 }
 
+// lastFailure returns the seq that the log had reached when an attempt of the open turn last failed.
+func (t Timelines) lastFailure() (after uint64, known bool) {
+	for _, step := range slices.Backward(t.tx.state.Timeline.Steps) {
+		if step.Kind == StepAttemptFailed {
+			return step.After, true
+		}
+	}
+	return 0, false
+}
+
 // EraseCauses is for a turn whose answer or message is being erased.
 func (t Timelines) EraseCauses(turnID string) {
 	tx := t.tx
