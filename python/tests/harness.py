@@ -34,7 +34,7 @@ def missing(what):
 
 def reserve_port():
     """Gives a free port that no other test is given. internal/testkit/ports says how."""
-    for port in random.sample(range(10_000, 32_000), 1000):
+    for port in random.sample(range(10_100, 32_000), 1000):
         with socket.socket(type=socket.SOCK_DGRAM) as claim, socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             with contextlib.suppress(OSError):

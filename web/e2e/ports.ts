@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 
 /** A free port that no other test is given until this process ends. internal/testkit/ports says how. */
 export async function reservePort() {
-  const port = randomInt(10_000, 32_000);
+  const port = randomInt(10_100, 32_000);
   const [claim, probe] = [createSocket("udp4").unref(), createServer()];
   try {
     await once(claim.bind(port, "127.0.0.1"), "listening");

@@ -11,8 +11,8 @@ import (
 )
 
 // The range lies below the ports that the kernel hands out, one of which could otherwise take a
-// server's port before its start or during a restart.
-const first, count = 10_000, 22_000
+// server's port before its start or during a restart. It lies above those that fetch refuses, which end at 10080.
+const first, count = 10_100, 21_900
 
 // claims keeps the sockets from the garbage collector, which would close them.
 var claims sync.Map
