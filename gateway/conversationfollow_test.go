@@ -143,6 +143,36 @@ func TestASlowFollowerIsShownNoMessageThatAFailoverLost(t *testing.T) {
 	}, smallBudget)
 }
 
+// The commit's notification is lost with it, so the follower's subscription never gets past the failover's point.
+func TestAFollowerLosesAMessageThatOnlyItsPageHadSeen(t *testing.T) {
+	gt.EachServer(t, func(t *testing.T, n *gt.Node) {
+		n.Publish("s", fmt.Sprintf(`{"type":"user.message","request_id":"kept","text":%q}`, strings.Repeat("x", 8*n.Config.Budget)))
+		toStart := lagReplica(t, n)
+		n.Do("PATCH", nativeChat, `{"title":"replicated"}`).OK()
+		toReplicated := lagReplica(t, n)
+		sendWhen(n.Caller, "lost", "").OK()
+		toLost := lagReplica(t, n)
+
+		toStart()
+		peer := n.Peer()
+		v := peer.Connect()
+		v.Stall()
+		v.Send(`{"type":"follow","id":"f","format":"ai-sdk","chat":"s"}`)
+		peer.Eventually("the socket is full", func() bool { return peer.Get("/v1/node").OK().At("sockets.0.queued_bytes").Int() > 0 })
+		witness := follow(t, peer.Caller, 1).viewer
+		toReplicated()
+		n.CutNotifications()
+		witness.Until(`{"title":"replicated"}`)
+		toLost()
+		v.Resume()
+		v.Until(`{"messages":[{"id":"kept"},{"id":"lost"}]}`)
+
+		toReplicated()
+		n.CutNotifications()
+		v.Expect(`{"title":"replicated","messages":[{"id":"kept"}]}`)
+	}, smallBudget)
+}
+
 func TestAFollowerIsSentEachMessageOnceWhicheverNodeWrites(t *testing.T) {
 	gt.EachServer(t, func(_ *testing.T, n *gt.Node) {
 		peer, v := n.Peer(), n.Connect()

@@ -12,31 +12,36 @@ import (
 	"github.com/lastword-gateway/lastword/internal/session/conversation"
 )
 
-// Change says that a conversation may have changed.
-type Change struct {
-	// Seq is the last seq that it is about. Reset says that the session was deleted or rolled back.
-	Seq   uint64
-	Reset bool
-}
-
 // Changes yields at once, and then after each event that can change a session's conversation. It ends
 // with an error, or with ctx.
-func (l Log) Changes(ctx context.Context, sessionID string) iter.Seq2[Change, error] {
+func (l Log) Changes(ctx context.Context, sessionID string) iter.Seq[error] {
+	return func(yield func(error) bool) {
+		current, _, err := l.Reader.Load(ctx, sessionID)
+		if !yield(err) || err != nil {
+			return
+		}
+		for _, err := range l.ChangesAfter(ctx, sessionID, current.Head.Cursor) {
+			if !yield(err) {
+				return
+			}
+		}
+	}
+}
+
+// ChangesAfter yields the position of each such event after a cursor. It also yields when the session is
+// deleted, or rolled back to before the last position that it has passed.
+func (l Log) ChangesAfter(ctx context.Context, sessionID string, after eventlog.Cursor) iter.Seq2[eventlog.Cursor, error] {
 	wakes := func(e eventlog.Event) bool {
 		return conversation.Wakes(event.Type(rawjson.Members(e.JSON).Text("type")))
 	}
-	return func(yield func(Change, error) bool) {
-		current, _, err := l.Reader.Load(ctx, sessionID)
-		if !yield(Change{Seq: current.Head.Seq}, err) || err != nil {
-			return
-		}
-		for update := range l.Hub.Updates(ctx, sessionID, current.Head.Cursor) {
+	return func(yield func(eventlog.Cursor, error) bool) {
+		for update := range l.Hub.Updates(ctx, sessionID, after) {
 			if update.Kind == feed.Failed {
-				yield(Change{}, update.Err)
+				yield(eventlog.Cursor{}, update.Err)
 				return
 			}
 			matters := update.Reset || update.Kind == feed.Gap || slices.ContainsFunc(update.Events, wakes)
-			if matters && !yield(Change{Seq: update.Cursor.Seq, Reset: update.Reset}, nil) {
+			if matters && !yield(update.Cursor, nil) {
 				return
 			}
 		}

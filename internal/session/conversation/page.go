@@ -37,13 +37,13 @@ type Page struct {
 	Inserted       uint64          `json:"inserted,omitempty"`
 	session.Label
 
-	// at is the end of the history that it was read from.
-	at eventlog.Cursor
+	// At is the end of the history that it was read from.
+	At eventlog.Cursor `json:"-"`
 }
 
 // Outline returns the page without its messages, as PageQuery.Held needs it.
 func (p Page) Outline() Page {
-	outline := Page{Seq: p.Seq, Messages: slices.Clone(p.Messages), at: p.at}
+	outline := Page{Seq: p.Seq, Messages: slices.Clone(p.Messages), At: p.At}
 	for i := range outline.Messages {
 		outline.Messages[i].Message, outline.Messages[i].Attachments = nil, nil
 	}
@@ -125,7 +125,7 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 	}
 	held := map[string][]Entry{}
 	// After a failover, another history may have given the same versions and revisions to other messages.
-	if page.at = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.tx.Log().Continues(q.Held.at) {
+	if page.At = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.tx.Log().Continues(q.Held.At) {
 		for _, e := range q.Held.Messages {
 			held[e.Version] = append(held[e.Version], e)
 		}

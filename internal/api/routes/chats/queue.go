@@ -105,7 +105,7 @@ func (rs *Routes) startWhenFree(ctx context.Context, sessionID string, ticket co
 	}
 	advance := func(tx *session.Tx) (chatrequest.Result, error) { return rs.Rules.Advance(tx, ticket, forward) }
 	for {
-		for _, err = range rs.Log.Changes(ctx, sessionID) {
+		for err = range rs.Log.Changes(ctx, sessionID) {
 			if err == nil {
 				o.Result, err = writer.Get(rs.Writer, sessionID, 0, advance)
 			}
