@@ -351,6 +351,34 @@ test.each([
   await expect.poll(() => agent.messages).toEqual(other.messages);
 });
 
+test("removing a thread's first message, which is shown and then refused, leaves no draft", async () => {
+  const t = await startThread();
+  const [agent, other] = [await t.page(), await t.page()];
+  t.plan({ fault: 402, before: () => expect.poll(() => agent.thread.entries.has("sent")).toBe(true) });
+  const sent = say(agent, "sent");
+  agent.setMessages([]);
+  await expect(sent).rejects.toMatchObject({ status: 402 });
+  expect(agent.thread.hasUnsent).toBe(false);
+  await say(other, "other");
+  await expect.poll(() => agent.messages).toEqual(other.messages);
+});
+
+test.each([
+  [[], 50],
+  [["u1"], 50],
+  [["u1", "u2"], 2],
+])("an edit replaces a message that is sent while %j loads, in pages of %d", async (ids, pageSize) => {
+  const t = await startThread();
+  const other = await t.page();
+  for (const id of ids) await say(other, id);
+  const kept = idsOf(other);
+  const agent = t.loading({ pageSize });
+  const first = say(agent, "sent");
+  agent.setMessages([user("edited")]);
+  await Promise.all([first, agent.runAgent()]);
+  expect(t.given()).toEqual([...kept, "edited"]);
+});
+
 test("an unconfirmed message whose edit is discarded stays on its page when it is refused", async () => {
   const t = await startThread();
   const agent = await t.page();

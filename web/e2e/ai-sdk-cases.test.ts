@@ -249,6 +249,30 @@ test("a message is edited before it is confirmed", async () => {
   for (const page of [chat, other]) await shows(page, ["edited", answer(2)]);
 });
 
+const edited = { id: "sent", role: "user", parts: [{ type: "text", text: "edited" }] };
+
+test.each(
+  [
+    ["removed", (chat) => chat.setMessages((all) => all.slice(0, -1)), []],
+    ["replaced", (chat) => chat.setMessages((all) => all.with(-1, edited)), ["edited"]],
+    ["edited", (chat) => chat.sendMessage({ messageId: "sent", parts: edited.parts }), ["edited", answer(3)]],
+  ].flatMap(([how, ...rest]) => [
+    [how, "answers", ...rest],
+    [how, "refuses", ...rest],
+  ]),
+)("a message is %s while its request is on its way to a route that %s it", async (_, route, change, rest) => {
+  const { load, model } = await startChatApp();
+  const [chat, other] = [await load(), await load()];
+  await say(chat, "one");
+  if (route === "refuses") model.replies = [{ refuse: 402 }];
+  const sent = say(chat, "sent");
+  while (chat.status === "ready") await Promise.resolve();
+  await Promise.all([change(chat), sent]);
+  for (const page of [chat, other])
+    await expect.poll(() => texts(page.messages)).toEqual(["one", answer(1), ...rest]);
+  expect(chat.snapshot.hasUnsent).toBe(false);
+});
+
 test("a refusal goes from every page once the messages change", async () => {
   const { model, load } = await startChatApp();
   const [a, b] = [await load(), await load()];

@@ -79,9 +79,11 @@ export class Drafts extends HeldDrafts<Message, Rewrite> {
     const { base } = this.rewrite!;
     const { ids, before } = this.#takeUnconfirmed(base);
     const alone = stored.slice(place).every((message) => ids.has(message.id) || isAnswer(message));
-    if (!alone || stored[place - 1]?.id !== before.at(-1)?.id || missedInsert(base.seen, view)) return;
+    const fits = stored[place - 1]?.id === before.at(-1)?.id && !missedInsert(base.seen, view);
+    // A list that began with these messages says nothing of those above them, which stay.
+    if (!alone || !(fits || before.length === 0)) return;
     Object.assign(base.seen, seenOf(view));
-    base.first ??= stored[0]?.id;
+    base.first ??= stored[before.length === 0 ? place : 0]?.id;
   }
 
   /** If the messages under the rewrite never came, it is a change to the list before them, and may only add. */

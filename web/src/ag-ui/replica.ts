@@ -266,10 +266,11 @@ export class Replica {
 
   #adopt(view: View<Message>, before: View<Message> | undefined): void {
     this.#entries = new Map(view.messages.map((entry) => [entry.id, entry]));
-    this.drafts.confirmAdded(messagesOf(view.messages), view);
-    if (!openTurn(view) && view.messages.length > 0) {
-      this.#initial = [];
-      this.drafts.forgetSettled(messagesOf(view.messages), idsOf(view.queue ?? []));
+    const stored = messagesOf(view.messages);
+    this.drafts.confirmAdded(stored, view);
+    if (!openTurn(view)) {
+      if (view.messages.length > 0) this.#initial = [];
+      this.drafts.forgetSettled([...this.#initial, ...stored], idsOf(view.queue ?? []));
     }
     // A thread that was deleted counts from the start again.
     if (before && view.seq < before.seq) this.#state.startSeq = 0;

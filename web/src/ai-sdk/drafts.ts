@@ -1,12 +1,14 @@
 import type { UIMessage } from "ai";
 import { HeldDrafts, type Owner } from "../chat/drafts.ts";
-import type { Seen } from "../chat/view.ts";
+import { missedInsert, seenOf, type Seen, type View } from "../chat/view.ts";
 
 /** The view that a draft was made from. It moves when this page stores an earlier draft. */
 export interface Base {
   seen: Seen;
   /** The id of the view's first message, if there were earlier ones to load. */
   first: string | undefined;
+  /** A message that the draft changes or removes while it is on its way to the gateway, and the one before it. */
+  unconfirmed?: { id: string; after: string | undefined };
 }
 
 /** A list that is shown in place of the gateway's: an edit, a regenerate, or a `setMessages`. */
@@ -27,9 +29,29 @@ export function confirm({ base, messages }: Rewrite<UIMessage>, seen: Seen): voi
 export class Drafts<Message extends UIMessage> extends HeldDrafts<Message, Rewrite<Message>> {
   /** Records that the page now wants `wanted`, where it showed the gateway's `stored`. */
   replace(wanted: Message[], stored: Message[], base: Base): void {
-    const onlyAdds = !this.rewrite?.owner && stored.every((message, index) => message === wanted[index]);
+    const changed = this.added.find(
+      ({ message, owner }) =>
+        owner && !owner.waits && !wanted.includes(message) && !stored.some(({ id }) => id === message.id),
+    );
+    if (changed) base.unconfirmed = { id: changed.message.id, after: stored.at(-1)?.id };
+    const onlyAdds =
+      !this.rewrite?.owner &&
+      !base.unconfirmed &&
+      stored.every((message, index) => message === wanted[index]);
+    const draftOf = (message: Message) => this.added.find((each) => each.message === message) ?? { message };
     this.rewrite = onlyAdds ? undefined : { messages: wanted, base };
-    this.added = onlyAdds ? wanted.slice(stored.length).map((message) => ({ message })) : [];
+    this.added = onlyAdds ? wanted.slice(stored.length).map(draftOf) : [];
+  }
+
+  /** Moves the rewrite's base past the message that it was made on top of, if only its answer came with it. */
+  confirmAdded(view: View<Message>): void {
+    const base = this.rewrite?.base;
+    const place = view.messages.findIndex(({ id }) => id === base?.unconfirmed?.id);
+    if (!base?.unconfirmed || place < 0) return;
+    const alone = view.messages.slice(place + 1).every(({ role }) => role === "assistant");
+    const fits = view.messages[place - 1]?.id === base.unconfirmed.after && !missedInsert(base.seen, view);
+    if (alone && fits) base.seen = seenOf(view);
+    base.unconfirmed = undefined;
   }
 
   /** The messages to show, and those on their way to the queue. `queued` are the ids that are there already. */

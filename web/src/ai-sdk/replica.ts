@@ -206,6 +206,7 @@ export class Replica<Message extends UIMessage> {
 
   #adopt(view: View<Message>, before: View<Message> | undefined): void {
     this.#entries = new Map(view.messages.map((entry) => [entry.id, entry]));
+    this.drafts.confirmAdded(view);
     if (!openTurn(view) && view.messages.length > 0) {
       this.#initial = [];
       this.results.forgetSettled(this.settled().messages);
