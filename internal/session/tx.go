@@ -113,8 +113,8 @@ func (tx *Tx) edit() *state {
 // is then acknowledged only once they have the original.
 func (tx *Tx) Reconfirm() { tx.edit() }
 
-// StoredSeq is the last seq that was stored before this commit.
-func (tx *Tx) StoredSeq() uint64 { return tx.base.Head.Seq }
+// StoredHead is the end of the log as it was stored before this commit.
+func (tx *Tx) StoredHead() eventlog.Cursor { return tx.base.Head.Cursor }
 
 // Now is the time of the commit.
 func (tx *Tx) Now() int64 { return tx.now }

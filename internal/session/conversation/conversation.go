@@ -73,7 +73,7 @@ type Conversation struct {
 func (r *Rules) open(tx *session.Tx) *Conversation {
 	c := &Conversation{rules: r, tx: tx, state: session.Decode[state](tx.ConversationState().Data), versions: map[int]*version{}}
 	if !tx.Head.Upgraded {
-		c.fresh, c.Legacy = true, tx.StoredSeq()
+		c.fresh, c.Legacy = true, tx.StoredHead().Seq
 	}
 	return c
 }

@@ -37,7 +37,7 @@ type Page struct {
 	Inserted       uint64          `json:"inserted,omitempty"`
 	session.Label
 
-	// At is the end of the history that it was read from.
+	// At is the end of the stored log that it was read from.
 	At eventlog.Cursor `json:"-"`
 }
 
@@ -125,7 +125,7 @@ func (c *Conversation) Page(q PageQuery) (Page, error) {
 	}
 	held := map[string][]Entry{}
 	// After a failover, another history may have given the same versions and revisions to other messages.
-	if page.At = c.tx.Head.Cursor; len(q.Held.Messages) > 0 && c.tx.Log().Continues(q.Held.At) {
+	if page.At = c.tx.StoredHead(); len(q.Held.Messages) > 0 && c.tx.Log().Continues(q.Held.At) {
 		for _, e := range q.Held.Messages {
 			held[e.Version] = append(held[e.Version], e)
 		}
