@@ -249,6 +249,17 @@ test("a message is edited before it is confirmed", async () => {
   for (const page of [chat, other]) await shows(page, ["edited", answer(2)]);
 });
 
+/** A chat with one exchange, whose second message has a request that the gateway has not got yet. */
+async function startSending(replies = []) {
+  const app = await startChatApp();
+  const [chat, other] = [await app.load(), await app.load()];
+  await say(chat, "one");
+  app.model.replies = replies;
+  const sent = say(chat, "sent");
+  while (chat.status === "ready") await Promise.resolve();
+  return { ...app, chat, other, sent };
+}
+
 const edited = { id: "sent", role: "user", parts: [{ type: "text", text: "edited" }] };
 
 test.each(
@@ -261,17 +272,32 @@ test.each(
     [how, "refuses", ...rest],
   ]),
 )("a message is %s while its request is on its way to a route that %s it", async (_, route, change, rest) => {
-  const { load, model } = await startChatApp();
-  const [chat, other] = [await load(), await load()];
-  await say(chat, "one");
-  if (route === "refuses") model.replies = [{ refuse: 402 }];
-  const sent = say(chat, "sent");
-  while (chat.status === "ready") await Promise.resolve();
+  const { chat, other, sent } = await startSending(route === "refuses" ? [{ refuse: 402 }] : []);
   await Promise.all([change(chat), sent]);
   for (const page of [chat, other])
     await expect.poll(() => texts(page.messages)).toEqual(["one", answer(1), ...rest]);
   expect(chat.snapshot.hasUnsent).toBe(false);
 });
+
+test.each([
+  ["copied", {}],
+  ["given metadata", { metadata: { read: true } }],
+])("a message that is %s on its way keeps its answer", async (_, fields) => {
+  const { chat, sent, load } = await startSending();
+  await Promise.all([chat.setMessages((all) => all.map((each) => ({ ...each, ...fields }))), sent]);
+  await shows(await load(), ["one", answer(1), "sent", answer(2)]);
+});
+
+test.each(["stopped", "refused"])(
+  "a regenerate of a message that is %s on its way leaves no draft",
+  async (how) => {
+    const { chat, model, sent } = await startSending(how === "refused" ? [{ refuse: 402 }] : []);
+    await Promise.all([how === "stopped" && chat.stop(), chat.regenerate(), sent]);
+    expect([chat.status, chat.snapshot.hasUnsent]).toEqual(["ready", false]);
+    await say(chat, "next");
+    expect(texts(model.given.at(-1).filter(({ role }) => role === "user"))).toEqual(["one", "sent", "next"]);
+  },
+);
 
 test("a refusal goes from every page once the messages change", async () => {
   const { model, load } = await startChatApp();

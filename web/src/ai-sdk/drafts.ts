@@ -29,9 +29,11 @@ export function confirm({ base, messages }: Rewrite<UIMessage>, seen: Seen): voi
 export class Drafts<Message extends UIMessage> extends HeldDrafts<Message, Rewrite<Message>> {
   /** Records that the page now wants `wanted`, where it showed the gateway's `stored`. */
   replace(wanted: Message[], stored: Message[], base: Base): void {
+    const stays = ({ id, parts }: Message): boolean =>
+      wanted.some((each) => each.id === id && JSON.stringify(each.parts) === JSON.stringify(parts));
     const changed = this.added.find(
       ({ message, owner }) =>
-        owner && !owner.waits && !wanted.includes(message) && !stored.some(({ id }) => id === message.id),
+        owner && !owner.waits && !stays(message) && !stored.some(({ id }) => id === message.id),
     );
     if (changed) base.unconfirmed = { id: changed.message.id, after: stored.at(-1)?.id };
     const onlyAdds =

@@ -85,6 +85,9 @@ export class Sender<Message extends UIMessage> {
       "queue") as OnBusy;
     const base = replica.base();
     const own: OwnRequest = { waits: false, answered: false, cancel: new AbortController() };
+    // A regenerate asks again for the messages that an earlier request is still taking.
+    if (call.trigger === "regenerate-message")
+      for (const each of replica.drafts.added) each.owner = undefined;
     const { rewrite, added } = replica.drafts.take(own);
     const adds = !rewrite && added.length > 0;
     const continues = !rewrite && !adds && call.messages.at(-1)?.role === "assistant";
