@@ -13,7 +13,7 @@ import (
 )
 
 // A conversation takes several reads, and a commit may come between them. It is then read again. After
-// strictTries, a result is taken if nothing was missing from it, so that a busy session can be read too.
+// strictTries, a result is taken unless it is torn, so that a busy session can be read too.
 const strictTries, maxTries = 3, 20
 
 // foldFactor is how many times its stored size a message takes while it is folded and sent.

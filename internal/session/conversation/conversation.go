@@ -66,13 +66,14 @@ type Conversation struct {
 	journal       *journal
 	// reserved is how much content a reader has asked for.
 	reserved int
-	// sawAbsent is true if a record that should exist did not.
-	sawAbsent bool
+	// torn is true if a record that should exist did not, or a version was newer than storedRevision.
+	torn           bool
+	storedRevision int
 }
 
 func (r *Rules) open(tx *session.Tx) *Conversation {
 	c := &Conversation{rules: r, tx: tx, state: session.Decode[state](tx.ConversationState().Data), versions: map[int]*version{}}
-	if !tx.Head.Upgraded {
+	if c.storedRevision = c.Revision; !tx.Head.Upgraded {
 		c.fresh, c.Legacy = true, tx.StoredHead().Seq
 	}
 	return c
@@ -135,8 +136,8 @@ func (r *Rules) Read(tx *session.Tx, live bool) *Conversation {
 // Derived reports whether the conversation was worked out from the log, and not stored.
 func (c *Conversation) Derived() bool { return c.fresh }
 
-// Torn reports whether a reader has missed a record, which a commit removed while it was reading.
-func (c *Conversation) Torn() bool { return c.sawAbsent }
+// Torn reports whether a commit has removed a record, or revised a version, before a reader came to it.
+func (c *Conversation) Torn() bool { return c.torn }
 
 // Admit implements part of session.Conversations.
 func (r *Rules) Admit(tx *session.Tx, size int) error {
@@ -174,7 +175,7 @@ func (c *Conversation) reserve(size int) {
 // get returns a record that should exist.
 func (c *Conversation) get(name string) []byte {
 	value := c.getIfAny(name)
-	c.sawAbsent = c.sawAbsent || value == nil
+	c.torn = c.torn || value == nil
 	return value
 }
 

@@ -51,9 +51,9 @@ func (c *Conversation) load(number int) *version {
 	if c.versions[number] == nil {
 		c.fetchVersion(number)
 		record := c.guess(versionRecord(number))
-		c.sawAbsent = c.sawAbsent || (record == nil && number != 0)
-		c.versions[number] = new(session.Decode[version](c.decompress(record)))
-		c.versions[number].number = number
+		v := session.Decode[version](c.decompress(record))
+		c.torn = c.torn || (record == nil && number != 0) || v.Revision > c.storedRevision
+		v.number, c.versions[number] = number, &v
 	}
 	return c.versions[number].clone()
 }
