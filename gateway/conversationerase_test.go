@@ -220,6 +220,24 @@ func TestAQueuedRequestLosesAMessageThatIsErasedWhileItWaits(t *testing.T) {
 	}, queueing)
 }
 
+func TestAStalePageCannotAskAgainWithAnErasedMessageWhileAnotherIsAnswered(t *testing.T) {
+	eachAgent(t, func(t *testing.T, n *gt.Node, agent *nativeAgent) {
+		agent.chats("one")
+		secret := uiMessage("user", "m", "a SECRET")
+		post(n.Caller, submit(onScreen(n, secret, uiMessage("assistant", "a", "Noted"), asked("more"))...))
+		agent.begins("more").says("MORE").ends("completed")
+		again, regenerated := submit(secret), regenerate(n, 3)
+		erase(t, n, "m", "SECRET")
+		sendWhen(n.Caller, "two", "").OK()
+		agent.begins("two", steerable).says("T")
+		for _, onBusy := range []string{"queue", "interrupt", "steer"} {
+			stale := n.With("Prefer", "respond-async").With("Lastword-On-Busy", onBusy)
+			wantRefused(t, n, stale,
+				refusedCall{http.MethodPost, chatPath, again, 409, "erased"}, refusedCall{http.MethodPost, chatPath, regenerated, 409, "erased"})
+		}
+	})
+}
+
 func TestErasingAnAnswerTakesItsClientsResultsAndItsError(t *testing.T) {
 	eachStoreWithRoute(t, func(t *testing.T, n *gt.Node, route *puppet) {
 		route.takes(n.Caller, submit(asked("one"))).finishes(n, `{"type":"tool-input-available","toolCallId":"c1","toolName":"locate","input":{}}`)

@@ -102,7 +102,7 @@ func (rs *Rules) steer(tx *session.Tx, r Request) (session.Answer, error) {
 		return session.Answer{}, err
 	}
 	c := rs.Read(tx, false)
-	if err := c.Receive(r.Proposal); err != nil {
+	if err := c.ReceiveEarly(r.Proposal); err != nil {
 		return session.Answer{}, err
 	}
 	last, _ := r.Last()

@@ -9,6 +9,8 @@ import (
 // maxPassedOn bounds the ids that a turn remembers of messages that were not kept.
 const maxPassedOn = 1000
 
+var errLastErased = problem.New(problem.AlreadyResolved, "the request's last message has been erased; send a new one")
+
 // Outcome is what a request has made of the conversation.
 type Outcome struct {
 	Trigger Trigger
@@ -197,7 +199,7 @@ func (r *reconciler) check(all []*item) error {
 		return problem.New(problem.LimitExceeded, "a request brings at most %d new messages; store a longer chat in parts, with PUT", maxImports)
 	}
 	if last := len(all) - 1; r.asks && last >= 0 && all[last].fate == erased {
-		return problem.New(problem.AlreadyResolved, "the request's last message has been erased; send a new one")
+		return errLastErased
 	} else if r.asks && last >= 0 && all[last].fate == passedOn && all[last].first().Role == User {
 		return problem.New(problem.BadRequest, "the user's last message has the id of an earlier one; give each message its own")
 	}

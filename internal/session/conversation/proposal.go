@@ -153,6 +153,17 @@ func (c *Conversation) Receive(p *Proposal) error {
 	return c.checkFiles(p)
 }
 
+// ReceiveEarly is Receive for a request whose message is shown, in the queue or as a steer, before the tree takes it.
+func (c *Conversation) ReceiveEarly(p *Proposal) error {
+	if last := len(p.messages) - 1; last >= 0 && p.messages[last].Role == User {
+		m := &p.messages[last]
+		if c.fetchIDs(m.ID); c.newItem(m, c.lookUp(m.ID), false, true).fate == erased {
+			return errLastErased
+		}
+	}
+	return c.Receive(p)
+}
+
 // oneLine compacts checked JSON that was pretty-printed, since a stream has each chunk on one line.
 func oneLine(value []byte) []byte {
 	if !bytes.ContainsAny(value, "\r\n") {

@@ -110,7 +110,7 @@ func (c *Conversation) Defer(p *Proposal, id string, ticket Ticket, request []by
 	if len(c.Queue) >= session.MaxWaiting {
 		return errQueueFull
 	}
-	if err := c.Receive(p); err != nil {
+	if err := c.ReceiveEarly(p); err != nil {
 		return err
 	}
 	q := queued{ID: id, Ticket: ticket}
