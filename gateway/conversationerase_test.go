@@ -252,6 +252,28 @@ func TestErasingAnAnswerTakesItsClientsResultsAndItsError(t *testing.T) {
 	})
 }
 
+func TestAStalePageCannotLogTheResultOfAnErasedCall(t *testing.T) {
+	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
+		route := withPuppet(t, n)
+		const one = `{"id":"m1","role":"user","content":"one"}`
+		const held = one + `,{"id":"a1","role":"assistant","toolCalls":[{"id":"c1","type":"function","function":{"name":"locate","arguments":"{}"}}]},` +
+			`{"id":"t1","role":"tool","toolCallId":"c1","content":"a SECRET"}`
+		route.takesAt("/v1/ag-ui", n.Caller, `{"threadId":"s","runId":"r1","messages":[`+one+`]}`).chunks(
+			`{"type":"RUN_STARTED","threadId":"s","runId":"r1"}`,
+			`{"type":"TOOL_CALL_CHUNK","toolCallId":"c1","toolCallName":"locate","delta":"{}","parentMessageId":"a1"}`,
+			`{"type":"RUN_FINISHED","threadId":"s","runId":"r1"}`).ends()
+		settles(n, "completed")
+		putsList(n, agUIChat, held)
+		erase(t, n, "a1", "SECRET")
+		route.takesAt("/v1/ag-ui", n.Caller, `{"threadId":"s","runId":"r2","messages":[`+held+`,{"id":"m2","role":"user","content":"two"}]}`).chunks(
+			`{"type":"RUN_STARTED","threadId":"s","runId":"r2"}`,
+			`{"type":"TEXT_MESSAGE_CHUNK","messageId":"a2","delta":"TWO"}`,
+			`{"type":"RUN_FINISHED","threadId":"s","runId":"r2"}`).ends()
+		chatBecomes(t, n, "one two TWO")
+		wantNowhere(t, n, "SECRET")
+	}, func(c *gateway.Config) { c.AgentFormat = "ag-ui" })
+}
+
 func TestErasingTakesAMessageOutOfAnAgentsSnapshots(t *testing.T) {
 	gt.EachStore(t, func(t *testing.T, n *gt.Node) {
 		route := withPuppet(t, n)

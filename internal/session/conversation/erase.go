@@ -55,6 +55,10 @@ func (c *Conversation) Erase(id, subject string) error {
 	for _, turnID := range c.turnsThatTook(id) {
 		c.tx.Timelines().EraseCauses(turnID)
 	}
+	// A page that still has the answer must not get its calls' results logged.
+	latest := c.tx.Answer()
+	latest.OpenCalls = slices.DeleteFunc(slices.Clone(latest.OpenCalls), func(call string) bool { return gone.calls[call] })
+	c.tx.SetAnswer(latest)
 	c.tx.Inbox().Erase(id, blank)
 	c.tx.Log().Redact(gone.redact)
 	c.Refusal, c.RefusedEarlier, c.Failure, c.Rewrites = nil, nil, "", c.Rewrites+1
