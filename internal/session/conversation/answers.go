@@ -18,6 +18,8 @@ type turn struct {
 	End   uint64 `json:"end,omitempty"`
 	// Before is how many pieces the answer had when it started.
 	Before int `json:"before,omitempty"`
+	// Captured is the last seq that its pieces cover, until it ends.
+	Captured uint64 `json:"captured,omitempty"`
 	// Compacted is the size of its pieces when they were last compacted together.
 	Compacted int `json:"compacted,omitempty"`
 	// PassedOn are the ids of messages that its request listed and the tree did not take, until it ends.

@@ -25,7 +25,9 @@ func (c *Conversation) capture() {
 // store moves the pending events into a version. last says that they end its turn.
 func (c *Conversation) store(v *version, last bool) {
 	events, t := c.pending, v.lastTurn()
-	c.pending = nil
+	if c.pending, t.Captured = nil, c.Through; last {
+		t.Captured = 0
+	}
 	for i := 0; i < len(events) && v.Format == c.rules.Native().Name(); i++ {
 		v.Format = c.rules.dialectOf(events[i]).Name()
 	}

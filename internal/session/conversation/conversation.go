@@ -66,14 +66,15 @@ type Conversation struct {
 	journal       *journal
 	// reserved is how much content a reader has asked for.
 	reserved int
-	// torn is true if a record that should exist did not, or a version was newer than storedRevision.
-	torn           bool
-	storedRevision int
+	// opened is the state as it was loaded. torn is true if a record that should exist did not, or a version
+	// did not fit that state.
+	opened state
+	torn   bool
 }
 
 func (r *Rules) open(tx *session.Tx) *Conversation {
 	c := &Conversation{rules: r, tx: tx, state: session.Decode[state](tx.ConversationState().Data), versions: map[int]*version{}}
-	if c.storedRevision = c.Revision; !tx.Head.Upgraded {
+	if c.opened = c.state; !tx.Head.Upgraded {
 		c.fresh, c.Legacy = true, tx.StoredHead().Seq
 	}
 	return c
@@ -136,7 +137,7 @@ func (r *Rules) Read(tx *session.Tx, live bool) *Conversation {
 // Derived reports whether the conversation was worked out from the log, and not stored.
 func (c *Conversation) Derived() bool { return c.fresh }
 
-// Torn reports whether a commit has removed a record, or revised a version, before a reader came to it.
+// Torn reports whether a commit has removed a record, or changed a version, before a reader came to it.
 func (c *Conversation) Torn() bool { return c.torn }
 
 // Admit implements part of session.Conversations.

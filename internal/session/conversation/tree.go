@@ -52,10 +52,17 @@ func (c *Conversation) load(number int) *version {
 		c.fetchVersion(number)
 		record := c.guess(versionRecord(number))
 		v := session.Decode[version](c.decompress(record))
-		c.torn = c.torn || (record == nil && number != 0) || v.Revision > c.storedRevision
+		c.torn = c.torn || (record == nil && number != 0) || c.opened.predates(number, &v)
 		v.number, c.versions[number] = number, &v
 	}
 	return c.versions[number].clone()
+}
+
+// predates reports whether a commit after the state's has revised a version, or has added to the running
+// answer or taken its turn back.
+func (s *state) predates(number int, v *version) bool {
+	t := v.lastTurn()
+	return v.Revision > s.Revision || (number != 0 && number == s.Running && (t.Status != session.Running || t.Captured > s.Through))
 }
 
 func (v *version) clone() *version {
