@@ -54,7 +54,7 @@ func (s *Store) commitBetweenDeadlines(ctx context.Context, commit *store.Commit
 			applied, err = s.doOn(ctx, server, script)
 		}
 		if err == nil && applied == int64(1) {
-			s.removeFired(ctx, server, commit.Fired)
+			s.removeFired(ctx, server, script.key, commit.Fired)
 		}
 		return err
 	})
@@ -85,9 +85,12 @@ func (s *Store) addDeadline(ctx context.Context, server *redis.Client, commit *s
 }
 
 // removeFired ignores failures. A deadline that stays fires again, harmlessly.
-func (s *Store) removeFired(ctx context.Context, server *redis.Client, fired []store.Deadline) {
+//
+// It follows a redirect only while the server still has the session. A primary that has been replaced
+// redirects too, and its successor may lack the commit that used the deadlines up.
+func (s *Store) removeFired(ctx context.Context, server *redis.Client, sessionKey string, fired []store.Deadline) {
 	for key, members := range s.byIndex(fired) {
-		if err := server.ZRem(ctx, key, members...).Err(); isSlotMove(err) {
+		if err := server.ZRem(ctx, key, members...).Err(); isSlotMove(err) && server.Exists(ctx, sessionKey).Err() == nil {
 			s.client.ZRem(ctx, key, members...)
 		}
 	}

@@ -77,3 +77,27 @@ func TestAClustersDeadlinesOutliveSlotMovesAndOtherShards(t *testing.T) {
 	dead.Kill()
 	check("without a shard", true)
 }
+
+func TestAReplacedPrimarysCommitUsesUpNoDeadlineOfItsSuccessor(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := redistest.StartCluster(t), t.Context()
+	s, old := openURL(t, cluster.URL, "p"), cluster.OwnerOf("{s}")
+	commit(t, s, store.Commit{Session: "s", Head: []byte("h"), Due: time.UnixMilli(1)})
+	fired, err := s.Earliest(ctx, 10)
+	if err != nil || len(fired) != 1 {
+		t.Fatalf("got %v, %v", fired, err)
+	}
+	replica := cluster.AddReplica(old)
+	if err := replica.Client().Do(ctx, "cluster", "failover", "takeover").Err(); err != nil {
+		t.Fatal(err)
+	}
+	redistest.Await(t, "the old primary redirects", func() bool {
+		return redis.HasErrorPrefix(old.Client().Exists(ctx, "{s}").Err(), "MOVED")
+	})
+
+	// The node was held up between its commit on the old primary and this.
+	s.removeFired(ctx, old.Client(), "{s}", fired)
+	if left, err := replica.Client().ZCard(ctx, s.indexOf(fired[0])).Result(); err != nil || left != 1 {
+		t.Errorf("the new primary has %d deadlines: %v", left, err)
+	}
+}
