@@ -134,8 +134,8 @@ func (s *Server) Restart() {
 	s.Kill()
 	process := exec.CommandContext(context.Background(), s.command[0], s.command[1:]...)
 	var log bytes.Buffer
+	// A child that writes a snapshot outlives a kill. It holds this pipe, so Wait waits for it too.
 	process.Stdout, process.Stderr = &log, &log
-	process.WaitDelay = time.Second // A child that writes a snapshot may outlive it.
 	s.must(process.Start())
 	exited := make(chan struct{})
 	s.process, s.exited = process, exited
