@@ -28,6 +28,8 @@ type fleet struct {
 	retiring atomic.Bool
 	// changed has the sessions in which the new node has been asked to change a conversation.
 	changed sync.Map
+	// moved has those in which it has taken a chat request.
+	moved sync.Map
 	// asked has those in which either node has. A node that stops leaves its waiting messages to the other.
 	asked sync.Map
 	// These count requests. shared are those that the old node took after the new one had served their session.
@@ -42,6 +44,8 @@ type request struct {
 	headers               map[string]string
 	// converses says that it may add a message or start a turn.
 	converses bool
+	// chats says that it is a framework's chat request.
+	chats bool
 }
 
 // do returns the body of a 200, which the caller closes. It is nil if the test has failed or ctx is done.
@@ -64,7 +68,7 @@ func (f *fleet) do(ctx context.Context, random *rand.Rand, r request) io.ReadClo
 		case status == http.StatusInternalServerError && (changed || asked && f.retiring.Load()):
 			f.refused.Add(1)
 		case status == http.StatusServiceUnavailable:
-		case status == http.StatusConflict && strings.Contains(err.Error(), "turn_in_progress"):
+		case isTurnInProgress(status, err):
 			// The release does not wait for a stopped turn to end.
 		case ctx.Err() == nil && (!f.retiring.Load() || status != 0):
 			f.t.Errorf("the old node: %v", err)
@@ -74,7 +78,13 @@ func (f *fleet) do(ctx context.Context, random *rand.Rand, r request) io.ReadClo
 	if r.converses {
 		f.changed.Store(r.session, true)
 	}
+	_, moved := f.moved.Load(r.session)
 	body, status, err := f.call(ctx, f.fresh, r)
+	// A session in format 1 has no queue, so a chat request is refused until the stopped turn has ended.
+	for !moved && r.chats && isTurnInProgress(status, err) && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+		body, status, err = f.call(ctx, f.fresh, r)
+	}
 	for again := 0; again < 2 && status == http.StatusServiceUnavailable; again++ {
 		f.t.Logf("trying again: %v", err)
 		body, status, err = f.call(ctx, f.fresh, r)
@@ -82,9 +92,16 @@ func (f *fleet) do(ctx context.Context, random *rand.Rand, r request) io.ReadClo
 	if err != nil && ctx.Err() == nil {
 		f.t.Errorf("the new node: %v", err)
 	}
+	if err == nil && r.chats {
+		f.moved.Store(r.session, true)
+	}
 	f.byFresh.Add(1)
 	f.served.Store(r.session, true)
 	return body
+}
+
+func isTurnInProgress(status int, err error) bool {
+	return status == http.StatusConflict && strings.Contains(err.Error(), "turn_in_progress")
 }
 
 func (f *fleet) call(ctx context.Context, node *harness.Node, r request) (body io.ReadCloser, status int, err error) {

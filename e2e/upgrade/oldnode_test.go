@@ -48,6 +48,25 @@ func TestAnOldNodeServesASessionUntilItMovesOnAndThenLeavesItAlone(t *testing.T)
 	startRelease(t, store).Post("another", encode(first)).Expect(http.StatusOK)
 }
 
+func TestAChatRequestIsRefusedUntilAStoppedTurnOfFormat1HasEnded(t *testing.T) {
+	t.Parallel()
+	store := "LASTWORD_STORE=" + redistest.Start(t).URL
+	old, fresh := startRelease(t, store, "LASTWORD_CANCEL_TIMEOUT=1h"), harness.StartNode(t, store, "LASTWORD_CANCEL_TIMEOUT=1h")
+	ask := func() harness.Answer {
+		return fresh.Call(http.MethodPost, aiSDK.path, encode(aiSDK.request("s", []message{aiSDK.message("two", "user", "two")})))
+	}
+	first := exchange("one", "one", "a")
+	old.Post("s", encode(first[:3])).Expect(http.StatusOK)
+	fresh.Call(http.MethodPost, aiSDK.path+"/s/stop", "").Expect(http.StatusOK)
+	log := readLog(old, "s")
+
+	ask().Expect(http.StatusConflict, "turn_in_progress")
+	if after := readLog(old, "s"); !slices.Equal(after, log) {
+		t.Errorf("the log was %+v, and is %+v", log, after)
+	}
+	old.Post("s", encode(first[3:])).Expect(http.StatusOK)
+}
+
 func TestTheReleaseDoesNotStartOnAStoreThatThisBuildCreated(t *testing.T) {
 	t.Parallel()
 	eachStore(t, func(t *testing.T, settings []string) {

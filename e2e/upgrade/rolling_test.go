@@ -131,7 +131,7 @@ func (s *story) chat(ctx context.Context, f framework) {
 		if stops {
 			question = f.message(id, "user", id+untilStopped)
 		}
-		ask := request{session: s.session, method: http.MethodPost, path: f.path, body: f.request(s.session, append(messages, question)), converses: true}
+		ask := request{session: s.session, method: http.MethodPost, path: f.path, body: f.request(s.session, append(messages, question)), converses: true, chats: true}
 		until := `"finish"|RUN_FINISHED`
 		if stops {
 			until = `"Well"`
