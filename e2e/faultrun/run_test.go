@@ -115,6 +115,7 @@ func (r *run) run() {
 	r.nodes = startNodes(t, store, backend.URL)
 	r.lanes = lanesOn(store, r.nodes)
 
+	defer r.keepRecordOfFailure()
 	defer r.viewers.Wait()
 	defer r.producers.Wait()
 	defer stop()

@@ -25,11 +25,6 @@ func (r *run) judge(took time.Duration) {
 	for _, violation := range report.Violations {
 		t.Error(violation)
 	}
-	if report.Violations != nil {
-		file := filepath.Join(t.ArtifactDir(), "record.json")
-		data, _ := json.Marshal(&r.record)
-		t.Log("with -artifacts, the record is kept as", file, os.WriteFile(file, data, 0o600))
-	}
 	t.Logf("it took %v, and the fullest queue seen had %d bytes", took.Round(time.Second), r.meter.fullestQueue)
 	atLeast := func(what string, got, want int) {
 		if r.results.add(what, r.setup.name, got); got < want {
@@ -53,6 +48,17 @@ func (r *run) judge(took time.Duration) {
 	r.countChats(report, atLeast)
 	for _, ending := range slices.Sorted(maps.Keys(report.Endings)) {
 		atLeast(ending, report.Endings[ending], 0)
+	}
+}
+
+// keepRecordOfFailure writes what has been recorded, even if the run stopped early.
+func (r *run) keepRecordOfFailure() {
+	if r.t.Failed() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		file := filepath.Join(r.t.ArtifactDir(), "record.json")
+		data, _ := json.Marshal(&r.record)
+		r.t.Log("with -artifacts, the record is kept as", file, os.WriteFile(file, data, 0o600))
 	}
 }
 
