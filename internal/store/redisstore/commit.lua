@@ -8,11 +8,13 @@
 --       needs no renewal, the other keys' TTL, then further writes, each as:
 --       argument count, command, index into KEYS (0: none), arguments.
 --       The command "replace" is this script's own, and takes block ids and data. So are
---       "file", "unsettle" and "unlist", which take the id, and for "file" the label.
+--       "file", "unsettle" and "unlist", which take the id, and for "file" the label,
+--       and "fired", which takes the time of a deadline that the commit uses up.
 -- meta  v version, h head, p hot state, s state, n how many of its keys exist,
 --       x when the other keys expire, y and z the writer to yield to and until
 --       when, w<writer> that writer's last commit once another has followed it,
---       u set while it is unsettled, and in a Cluster instead l its label
+--       u set while it is unsettled, and in a Cluster instead l its label and
+--       d the time of the entry in a deadline index that it relies on
 local SESSION_KEYS, WRITER_BYTES, YIELD_MS, MAX_SLACK_MS = 6, 12, 100, 600000
 
 -- A TTL of 0 is for ever. Returns 1 if the key exists.
@@ -92,6 +94,10 @@ while at <= #ARGV do
     end
   elseif ARGV[at + 1] == 'unlist' then
     unlist(place, ARGV[at + 3])
+  elseif ARGV[at + 1] == 'fired' then
+    if tonumber(redis.call('HGET', meta, 'd') or 0) <= tonumber(ARGV[at + 3]) then
+      redis.call('HDEL', meta, 'd')
+    end
   elseif key then
     redis.call(ARGV[at + 1], key, unpack(ARGV, at + 3, at + 2 + count))
     reshaped = reshaped or place <= SESSION_KEYS

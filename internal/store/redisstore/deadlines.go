@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -18,9 +19,19 @@ import (
 // own deadlines with it. A deadline is added before the commit and removed after it, on the session's
 // server. A replica gets writes in order, so after a failover an index may hold stale entries, but
 // lacks none.
+//
+// That does not hold for an entry that is on another server than its session, as after a slot has
+// moved, or behind a proxy. So the commit's script also notes the time in the session itself, and
+// restoreDeadlines puts back what an index has lost.
 
-// indexMark joins a deadline's tag to the number of its index, unless that is 0.
-const indexMark = "@"
+const (
+	// indexMark joins a deadline's tag to the number of its index, unless that is 0.
+	indexMark = "@"
+	// recheckTag begins the tag of an entry that no commit has added.
+	recheckTag = "recheck"
+	// recheckAfter is long enough for most failovers, and for a deadline that is not lost to fire.
+	recheckAfter = 10 * time.Second
+)
 
 // newDeadlines returns the indexes. Number 0 is the only one outside a Cluster, and for earlier releases.
 func newDeadlines(keys keyspace, cluster bool) *spreadSet {
@@ -84,25 +95,52 @@ func (s *Store) addDeadline(ctx context.Context, server *redis.Client, commit *s
 	return err
 }
 
+// noteDeadline adds to a commit's script the time of the entry that the session relies on.
+func noteDeadline(commit *store.Commit, write func(command string, key int, rest ...any)) {
+	for _, fired := range commit.Fired {
+		write("fired", metaKey, fired.Due.UnixMilli())
+	}
+	if !commit.Due.IsZero() {
+		write("HSET", metaKey, "d", commit.Due.UnixMilli())
+	}
+}
+
 // removeFired ignores failures. A deadline that stays fires again, harmlessly.
 //
 // It follows a redirect only while the server still has the session. A primary that has been replaced
 // redirects too, and its successor may lack the commit that used the deadlines up.
 func (s *Store) removeFired(ctx context.Context, server *redis.Client, sessionKey string, fired []store.Deadline) {
-	for key, members := range s.byIndex(fired) {
-		if err := server.ZRem(ctx, key, members...).Err(); isSlotMove(err) && server.Exists(ctx, sessionKey).Err() == nil {
-			s.client.ZRem(ctx, key, members...)
+	for _, d := range fired {
+		if err := server.ZRem(ctx, s.indexOf(d), deadlineMember(d)).Err(); isSlotMove(err) && server.Exists(ctx, sessionKey).Err() == nil {
+			s.removeApart(ctx, d)
 		}
 	}
 }
 
-func (s *Store) byIndex(deadlines []store.Deadline) map[string][]any {
-	members := map[string][]any{}
-	for _, d := range deadlines {
-		key := s.indexOf(d)
-		members[key] = append(members[key], deadlineMember(d))
+// removeApart removes an entry from another server than its session's. A failover could undo the commit
+// and leave this removal, so one more entry takes its place. That is quicker than restoreDeadlines.
+func (s *Store) removeApart(ctx context.Context, fired store.Deadline) {
+	pipe, index := s.client.Pipeline(), s.indexOf(fired)
+	if !strings.HasPrefix(fired.Tag, recheckTag) {
+		recheck := store.Deadline{Session: fired.Session, Tag: recheckTag + fired.Tag}
+		pipe.ZAdd(ctx, index, redis.Z{Member: deadlineMember(recheck), Score: float64(s.Now().Add(recheckAfter).UnixMilli())})
 	}
-	return members
+	pipe.ZRem(ctx, index, deadlineMember(fired))
+	_, _ = pipe.Exec(ctx)
+}
+
+// restoreDeadlines adds an entry for each of some sessions whose own is long overdue.
+func (s *Store) restoreDeadlines(ctx context.Context, ids []string, notes []metaNotes) (err error) {
+	for i, id := range ids {
+		if due := time.UnixMilli(notes[i].Due); notes[i].Due != 0 && s.Now().Sub(due) > recheckAfter {
+			server, failure := s.serverOf(ctx, string(s.keys.appendKey(nil, id, metaKey)))
+			if failure == nil {
+				failure = s.addDeadline(ctx, server, &store.Commit{Session: id, Due: due}, recheckTag)
+			}
+			err = cmp.Or(err, failure)
+		}
+	}
+	return err
 }
 
 // Owns implements store.Deadlines. A tag begins with its commit's version.
@@ -110,7 +148,12 @@ func (s *Store) Owns(d store.Deadline) bool { return s.versions.Made(store.Versi
 
 // RemoveDeadlines implements store.Deadlines.
 func (s *Store) RemoveDeadlines(ctx context.Context, deadlines []store.Deadline) error {
-	for key, members := range s.byIndex(deadlines) {
+	byIndex := map[string][]any{}
+	for _, d := range deadlines {
+		key := s.indexOf(d)
+		byIndex[key] = append(byIndex[key], deadlineMember(d))
+	}
+	for key, members := range byIndex {
 		for page := range slices.Chunk(members, idsPerPage) {
 			if err := s.client.ZRem(ctx, key, page...).Err(); err != nil {
 				return err

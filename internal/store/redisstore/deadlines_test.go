@@ -69,9 +69,13 @@ func TestAClustersDeadlinesOutliveSlotMovesAndOtherShards(t *testing.T) {
 
 	moved := deadlines[slices.IndexFunc(deadlines, func(d store.Deadline) bool { return cluster.OwnerOf("{"+d.Session+"}") == cluster.Servers[2] })]
 	cluster.MoveSlot(s.indexOf(moved), func() { check("during a move", false) })
-	commit(t, s, store.Commit{Session: moved.Session, Prev: versions[moved.Session], Head: []byte("h"), Fired: []store.Deadline{moved}})
-	want = slices.DeleteFunc(want, func(id string) bool { return id == moved.Session })
-	check("after a move", false)
+	version := commit(t, s, store.Commit{Session: moved.Session, Prev: versions[moved.Session], Head: []byte("h"), Fired: []store.Deadline{moved}})
+	others := slices.DeleteFunc(want, func(id string) bool { return id == moved.Session })
+	want = append(others, moved.Session)
+	recheck := check("after a move", false)[len(others):]
+	commit(t, s, store.Commit{Session: moved.Session, Prev: version, Head: []byte("h"), Fired: recheck})
+	want = others
+	check("after its recheck", false)
 
 	want = slices.DeleteFunc(want[1:], func(id string) bool { return cluster.OwnerOf("{"+id+"}") == dead })
 	dead.Kill()
@@ -99,5 +103,82 @@ func TestAReplacedPrimarysCommitUsesUpNoDeadlineOfItsSuccessor(t *testing.T) {
 	s.removeFired(ctx, old.Client(), "{s}", fired)
 	if left, err := replica.Client().ZCard(ctx, s.indexOf(fired[0])).Result(); err != nil || left != 1 {
 		t.Errorf("the new primary has %d deadlines: %v", left, err)
+	}
+}
+
+func TestADeadlineInAMovedSlotOutlivesTheLossOfTheCommitThatUsedItUp(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := redistest.StartCluster(t), t.Context()
+	s, old := openURL(t, cluster.URL, "p"), cluster.OwnerOf("{s}")
+	version := commit(t, s, store.Commit{Session: "s", Head: []byte("h"), Due: time.Now()})
+	fired, err := s.Earliest(ctx, 10)
+	if err != nil || len(fired) != 1 {
+		t.Fatalf("got %v, %v", fired, err)
+	}
+	cluster.MoveSlot(s.indexOf(fired[0]), func() {})
+	replica := cluster.AddReplica(old)
+	replica.Starve()
+	commit(t, s, store.Commit{Session: "s", Prev: version, Head: []byte("h"), Fired: fired})
+	if err := replica.Client().Do(ctx, "cluster", "failover", "takeover").Err(); err != nil {
+		t.Fatal(err)
+	}
+	redistest.Await(t, "the commit is lost", func() bool {
+		snapshot, _ := s.Read(ctx, store.Query{Session: "s"})
+		return snapshot.Version == version
+	})
+	var left []store.Deadline
+	redistest.Await(t, "the indexes can be read", func() bool {
+		left, err = s.Earliest(ctx, 10)
+		return err == nil
+	})
+	if len(left) != 1 || left[0].Session != "s" || left[0].Due.After(s.Now().Add(recheckAfter+time.Second)) {
+		t.Errorf("the session is to be woken by %v", left)
+	}
+}
+
+func TestOverdueDeadlinesThatAnIndexHasLostArePutBack(t *testing.T) {
+	t.Parallel()
+	for name, url := range map[string]string{
+		"cluster": redistest.StartCluster(t).URL,
+		"proxy":   asApp("redis", redistest.StartOneShard(t, userWithout("cluster")...)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, ctx := openURL(t, url, "p"), t.Context()
+			overdue, later := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+			at := func(due time.Time) []store.Deadline { return []store.Deadline{{Due: due}} }
+			for id, commits := range map[string][]store.Commit{
+				"waits":           {{Due: overdue}, {}},
+				"waits-again":     {{Due: overdue.Add(-time.Minute)}, {Fired: at(overdue.Add(-time.Minute)), Due: overdue}},
+				"woken-too-early": {{Due: overdue}, {Fired: at(overdue.Add(-time.Minute))}},
+				"done":            {{Due: overdue}, {Fired: at(overdue)}},
+				"not-due":         {{Due: overdue}, {Fired: at(overdue), Due: later}},
+				"begun-anew":      {{Due: overdue}, {Erase: true}},
+			} {
+				var version store.Version
+				for _, c := range commits {
+					c.Session, c.Prev, c.Head = id, version, []byte("h")
+					version = commit(t, s, c)
+				}
+			}
+			for _, index := range s.deadlines.keys {
+				s.client.Del(ctx, index)
+			}
+			// A second pass stands for another node.
+			for sweep, rounds := (&sweeper{Store: s}), 0; rounds < 2*slotCount/slotsPerRepair; rounds++ {
+				if err := sweep.repair(ctx); err != nil {
+					t.Fatal(err)
+				}
+			}
+			deadlines, err := s.Earliest(ctx, 10)
+			var got []string
+			for _, d := range deadlines {
+				if got = append(got, d.Session); d.Due.UnixMilli() != overdue.UnixMilli() {
+					t.Errorf("%s is due at %v", d.Session, d.Due)
+				}
+			}
+			if slices.Sort(got); err != nil || !slices.Equal(got, []string{"waits", "waits-again", "woken-too-early"}) {
+				t.Errorf("got %q, %v", got, err)
+			}
+		})
 	}
 }

@@ -209,19 +209,14 @@ func (r *reindexing) prune(ctx context.Context) error {
 
 // checkLabels doubts those sessions of a Cluster that are filed under another label than their
 // meta has, as after a failover of either server.
-func (s *Store) checkLabels(ctx context.Context, ids []string) error {
+func (s *Store) checkLabels(ctx context.Context, ids []string, notes []metaNotes) error {
 	listed, err := s.describe(ctx, ids)
 	if err != nil {
 		return err
 	}
-	pipe, labels := s.client.Pipeline(), make([]*redis.StringCmd, len(ids))
-	for i, id := range ids {
-		labels[i] = pipe.HGet(ctx, string(s.keys.appendKey(nil, id, metaKey)), "l")
-	}
-	_, _ = pipe.Exec(ctx) // Each result has its own error.
 	var differing []store.Listed
 	for i, l := range listed {
-		if label, err := labels[i].Result(); err == nil && l.Label != "" && l.Label != label {
+		if label := notes[i].Label; label != "" && l.Label != "" && l.Label != label {
 			differing = append(differing, l)
 		}
 	}

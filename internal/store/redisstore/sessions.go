@@ -178,6 +178,8 @@ func (s *Store) commitOperation(commit *store.Commit, version store.Version, wit
 		for _, fired := range commit.Fired {
 			write("ZREM", len(keys), deadlineMember(fired))
 		}
+	} else if commit.Head != nil {
+		noteDeadline(commit, write)
 	}
 	s.writeNotifications(commit, write)
 	if c.erases = commit.Erases(); s.sharded {

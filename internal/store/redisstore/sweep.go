@@ -158,13 +158,15 @@ func (w *sweeper) forgetExpired(ctx context.Context, ids []string) []int64 {
 }
 
 // repair finds, in the next few slots of a Cluster, the sessions whose entries in the two
-// sets a failover has lost. It lists them again, or forgets them if they have expired.
+// sets a failover has lost. It lists them again, or forgets them if they have expired. It
+// also puts back their deadlines.
 func (w *sweeper) repair(ctx context.Context) error {
 	ids := w.nextNames(ctx)
 	if len(ids) == 0 {
 		return nil
 	}
-	if err := w.checkLabels(ctx, ids); err != nil {
+	notes := w.readNotes(ctx, ids)
+	if err := errors.Join(w.restoreDeadlines(ctx, ids, notes), w.checkLabels(ctx, ids, notes)); err != nil {
 		return err
 	}
 	times, err := w.client.ZMScore(ctx, w.keys.byTime(), ids...).Result()
@@ -189,6 +191,26 @@ func (w *sweeper) repair(ctx context.Context) error {
 		return w.list(ctx, alive)
 	}
 	return nil
+}
+
+// metaNotes are what a session of a sharded Redis notes of its entries in other slots.
+type metaNotes struct {
+	Label string `redis:"l"`
+	Due   int64  `redis:"d"`
+}
+
+// readNotes gives empty notes for a session whose server fails.
+func (w *sweeper) readNotes(ctx context.Context, ids []string) []metaNotes {
+	pipe, reads := w.client.Pipeline(), make([]*redis.SliceCmd, len(ids))
+	for i, id := range ids {
+		reads[i] = pipe.HMGet(ctx, string(w.keys.appendKey(nil, id, metaKey)), "l", "d")
+	}
+	_, _ = pipe.Exec(ctx) // Each result has its own error.
+	notes := make([]metaNotes, len(ids))
+	for i, read := range reads {
+		_ = read.Scan(&notes[i])
+	}
+	return notes
 }
 
 // nextNames reads on through the slots' sets. A slot that fails is left for the next pass.
