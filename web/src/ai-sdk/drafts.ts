@@ -25,12 +25,15 @@ export function confirm({ base, messages }: Rewrite<UIMessage>, seen: Seen): voi
   base.first &&= messages[0]?.id;
 }
 
+export const sameParts = (a: UIMessage | null | undefined, b: UIMessage): boolean =>
+  JSON.stringify(a?.parts) === JSON.stringify(b.parts);
+
 /** The changes to a chat's messages that this page has made and the gateway does not have yet. */
 export class Drafts<Message extends UIMessage> extends HeldDrafts<Message, Rewrite<Message>> {
   /** Records that the page now wants `wanted`, where it showed the gateway's `stored`. */
   replace(wanted: Message[], stored: Message[], base: Base): void {
-    const stays = ({ id, parts }: Message): boolean =>
-      wanted.some((each) => each.id === id && JSON.stringify(each.parts) === JSON.stringify(parts));
+    const stays = (message: Message): boolean =>
+      wanted.some((each) => each.id === message.id && sameParts(each, message));
     const changed = this.added.find(
       ({ message, owner }) =>
         owner && !owner.waits && !stays(message) && !stored.some(({ id }) => id === message.id),
@@ -45,13 +48,20 @@ export class Drafts<Message extends UIMessage> extends HeldDrafts<Message, Rewri
     this.added = onlyAdds ? wanted.slice(stored.length).map(draftOf) : [];
   }
 
+  /** Frees the added messages from the requests that are still taking them, so that a regenerate asks for them again. */
+  takeBack(): void {
+    for (const each of this.added) each.owner = undefined;
+  }
+
   /** Moves the rewrite's base past the message that it was made on top of, if only its answer came with it. */
   confirmAdded(view: View<Message>): void {
     const base = this.rewrite?.base;
-    const place = view.messages.findIndex(({ id }) => id === base?.unconfirmed?.id);
-    if (!base?.unconfirmed || place < 0) return;
+    const unconfirmed = base?.unconfirmed;
+    if (!unconfirmed) return;
+    const place = view.messages.findIndex(({ id }) => id === unconfirmed.id);
+    if (place < 0) return;
     const alone = view.messages.slice(place + 1).every(({ role }) => role === "assistant");
-    const fits = view.messages[place - 1]?.id === base.unconfirmed.after && !missedInsert(base.seen, view);
+    const fits = view.messages[place - 1]?.id === unconfirmed.after && !missedInsert(base.seen, view);
     if (alone && fits) base.seen = seenOf(view);
     base.unconfirmed = undefined;
   }

@@ -3,7 +3,7 @@ import { appError, asChatError, ChatError, failureOf, refusalOf } from "../chat/
 import type { Accepted, OnBusy, SendOptions } from "../chat/follower.ts";
 import { oneAtATime } from "../chat/order.ts";
 import { isCurrent, openTurn, seenOf } from "../chat/view.ts";
-import { confirm, type Base, type Rewrite } from "./drafts.ts";
+import { confirm, sameParts, type Base, type Rewrite } from "./drafts.ts";
 import type { OwnRequest, Replica } from "./replica.ts";
 
 type Call<Message extends UIMessage> = Parameters<ChatTransport<Message>["sendMessages"]>[0];
@@ -85,9 +85,7 @@ export class Sender<Message extends UIMessage> {
       "queue") as OnBusy;
     const base = replica.base();
     const own: OwnRequest = { waits: false, answered: false, cancel: new AbortController() };
-    // A regenerate asks again for the messages that an earlier request is still taking.
-    if (call.trigger === "regenerate-message")
-      for (const each of replica.drafts.added) each.owner = undefined;
+    if (call.trigger === "regenerate-message") replica.drafts.takeBack();
     const { rewrite, added } = replica.drafts.take(own);
     const adds = !rewrite && added.length > 0;
     const continues = !rewrite && !adds && call.messages.at(-1)?.role === "assistant";
@@ -158,8 +156,7 @@ export class Sender<Message extends UIMessage> {
     const { drafts, snapshot } = this.#replica;
     const last = rewrite?.messages.at(-1);
     if (!rewrite || !last || drafts.rewrite) return;
-    const stored = snapshot.entries.get(last.id)?.message;
-    if (JSON.stringify(stored?.parts) === JSON.stringify(last.parts)) return;
+    if (sameParts(snapshot.entries.get(last.id)?.message, last)) return;
     drafts.rewrite = { messages: rewrite.messages, base };
   }
 
