@@ -1,5 +1,6 @@
 -- Applies one commit if the session is still at the version it was made from.
 -- Returns 1 when applied, now or by an earlier send of the same call, else 0.
+-- It returns 2 instead of 1 if the session had no use for any "fired" deadline.
 -- A script is not rolled back on error, so every check comes before any write.
 --
 -- KEYS  the session's: meta, tail, keys, records, lane 0, lane 1; then the directory's, and
@@ -65,7 +66,7 @@ if version ~= '' and version:sub(1, WRITER_BYTES) ~= writer and ARGV[6] ~= '' th
   redis.call('HSET', meta, 'w' .. version:sub(1, WRITER_BYTES), version)
 end
 
-local at = 12
+local at, applied = 12, nil
 while at <= #ARGV do
   local count, place = tonumber(ARGV[at]), tonumber(ARGV[at + 2])
   local key = KEYS[place]
@@ -95,9 +96,12 @@ while at <= #ARGV do
   elseif ARGV[at + 1] == 'unlist' then
     unlist(place, ARGV[at + 3])
   elseif ARGV[at + 1] == 'fired' then
-    if tonumber(redis.call('HGET', meta, 'd') or 0) <= tonumber(ARGV[at + 3]) then
+    local due = redis.call('HGET', meta, 'd')
+    if due and tonumber(due) <= tonumber(ARGV[at + 3]) then
       redis.call('HDEL', meta, 'd')
+      applied = 1
     end
+    applied = applied or 2
   elseif key then
     redis.call(ARGV[at + 1], key, unpack(ARGV, at + 3, at + 2 + count))
     reshaped = reshaped or place <= SESSION_KEYS
@@ -128,4 +132,4 @@ if slack < 0 or slack > MAX_SLACK_MS then
 end
 -- Last, since a TTL that has run out removes the key, and a later write would bring it back for ever.
 expire(meta, ARGV[5])
-return 1
+return applied or 1

@@ -1,11 +1,11 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -64,8 +64,8 @@ func (s *Store) commitBetweenDeadlines(ctx context.Context, commit *store.Commit
 		if err == nil {
 			applied, err = s.doOn(ctx, server, script)
 		}
-		if err == nil && applied == int64(1) {
-			s.removeFired(ctx, server, script.key, commit.Fired)
+		if err == nil && isApplied(applied) {
+			s.removeFired(ctx, server, script.key, commit.Fired, applied == int64(1))
 		}
 		return err
 	})
@@ -109,19 +109,20 @@ func noteDeadline(commit *store.Commit, write func(command string, key int, rest
 //
 // It follows a redirect only while the server still has the session. A primary that has been replaced
 // redirects too, and its successor may lack the commit that used the deadlines up.
-func (s *Store) removeFired(ctx context.Context, server *redis.Client, sessionKey string, fired []store.Deadline) {
+func (s *Store) removeFired(ctx context.Context, server *redis.Client, sessionKey string, fired []store.Deadline, needed bool) {
 	for _, d := range fired {
 		if err := server.ZRem(ctx, s.indexOf(d), deadlineMember(d)).Err(); isSlotMove(err) && server.Exists(ctx, sessionKey).Err() == nil {
-			s.removeApart(ctx, d)
+			s.removeApart(ctx, d, needed)
 		}
 	}
 }
 
 // removeApart removes an entry from another server than its session's. A failover could undo the commit
-// and leave this removal, so one more entry takes its place. That is quicker than restoreDeadlines.
-func (s *Store) removeApart(ctx context.Context, fired store.Deadline) {
+// and leave this removal, so another entry takes its place, until one finds that the session no longer
+// needed it. That is quicker than restoreDeadlines.
+func (s *Store) removeApart(ctx context.Context, fired store.Deadline, needed bool) {
 	pipe, index := s.client.Pipeline(), s.indexOf(fired)
-	if !strings.HasPrefix(fired.Tag, recheckTag) {
+	if needed || !strings.HasPrefix(fired.Tag, recheckTag) {
 		recheck := store.Deadline{Session: fired.Session, Tag: recheckTag + fired.Tag}
 		pipe.ZAdd(ctx, index, redis.Z{Member: deadlineMember(recheck), Score: float64(s.Now().Add(recheckAfter).UnixMilli())})
 	}
@@ -129,18 +130,22 @@ func (s *Store) removeApart(ctx context.Context, fired store.Deadline) {
 	_, _ = pipe.Exec(ctx)
 }
 
-// restoreDeadlines adds an entry for each of some sessions whose own is long overdue.
-func (s *Store) restoreDeadlines(ctx context.Context, ids []string, notes []metaNotes) (err error) {
+// restoreDeadlines adds an entry for each of some sessions whose own is long overdue. It ignores
+// failures, since it is called again.
+func (s *Store) restoreDeadlines(ctx context.Context, ids []string, notes []metaNotes) {
+	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
+	defer cancel()
+	var adding sync.WaitGroup
 	for i, id := range ids {
 		if due := time.UnixMilli(notes[i].Due); notes[i].Due != 0 && s.Now().Sub(due) > recheckAfter {
-			server, failure := s.serverOf(ctx, string(s.keys.appendKey(nil, id, metaKey)))
-			if failure == nil {
-				failure = s.addDeadline(ctx, server, &store.Commit{Session: id, Due: due}, recheckTag)
-			}
-			err = cmp.Or(err, failure)
+			adding.Go(func() {
+				if server, err := s.serverOf(ctx, string(s.keys.appendKey(nil, id, metaKey))); err == nil {
+					_ = s.addDeadline(ctx, server, &store.Commit{Session: id, Due: due}, recheckTag)
+				}
+			})
 		}
 	}
-	return err
+	adding.Wait()
 }
 
 // Owns implements store.Deadlines. A tag begins with its commit's version.

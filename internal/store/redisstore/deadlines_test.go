@@ -100,13 +100,13 @@ func TestAReplacedPrimarysCommitUsesUpNoDeadlineOfItsSuccessor(t *testing.T) {
 	})
 
 	// The node was held up between its commit on the old primary and this.
-	s.removeFired(ctx, old.Client(), "{s}", fired)
-	if left, err := replica.Client().ZCard(ctx, s.indexOf(fired[0])).Result(); err != nil || left != 1 {
-		t.Errorf("the new primary has %d deadlines: %v", left, err)
+	s.removeFired(ctx, old.Client(), "{s}", fired, true)
+	if left, err := replica.Client().ZRange(ctx, s.indexOf(fired[0]), 0, -1).Result(); !slices.Equal(left, []string{deadlineMember(fired[0])}) {
+		t.Errorf("the new primary has the deadlines %q: %v", left, err)
 	}
 }
 
-func TestADeadlineInAMovedSlotOutlivesTheLossOfTheCommitThatUsedItUp(t *testing.T) {
+func TestADeadlineInAMovedSlotOutlivesEachLossOfACommitThatUsedItUp(t *testing.T) {
 	t.Parallel()
 	cluster, ctx := redistest.StartCluster(t), t.Context()
 	s, old := openURL(t, cluster.URL, "p"), cluster.OwnerOf("{s}")
@@ -116,23 +116,25 @@ func TestADeadlineInAMovedSlotOutlivesTheLossOfTheCommitThatUsedItUp(t *testing.
 		t.Fatalf("got %v, %v", fired, err)
 	}
 	cluster.MoveSlot(s.indexOf(fired[0]), func() {})
-	replica := cluster.AddReplica(old)
-	replica.Starve()
-	commit(t, s, store.Commit{Session: "s", Prev: version, Head: []byte("h"), Fired: fired})
-	if err := replica.Client().Do(ctx, "cluster", "failover", "takeover").Err(); err != nil {
-		t.Fatal(err)
-	}
-	redistest.Await(t, "the commit is lost", func() bool {
-		snapshot, _ := s.Read(ctx, store.Query{Session: "s"})
-		return snapshot.Version == version
-	})
-	var left []store.Deadline
-	redistest.Await(t, "the indexes can be read", func() bool {
-		left, err = s.Earliest(ctx, 10)
-		return err == nil
-	})
-	if len(left) != 1 || left[0].Session != "s" || left[0].Due.After(s.Now().Add(recheckAfter+time.Second)) {
-		t.Errorf("the session is to be woken by %v", left)
+	for range 2 {
+		replica := cluster.AddReplica(old)
+		replica.Starve()
+		commit(t, s, store.Commit{Session: "s", Prev: version, Head: []byte("h"), Fired: fired})
+		if err := replica.Client().Do(ctx, "cluster", "failover", "takeover").Err(); err != nil {
+			t.Fatal(err)
+		}
+		redistest.Await(t, "the commit is lost", func() bool {
+			snapshot, _ := s.Read(ctx, store.Query{Session: "s"})
+			return snapshot.Version == version
+		})
+		redistest.Await(t, "the indexes can be read", func() bool {
+			fired, err = s.Earliest(ctx, 10)
+			return err == nil
+		})
+		if len(fired) != 1 || fired[0].Session != "s" || fired[0].Due.After(s.Now().Add(recheckAfter+time.Second)) {
+			t.Fatalf("the session is to be woken by %v", fired)
+		}
+		cluster.Servers[slices.Index(cluster.Servers, old)], old = replica, replica
 	}
 }
 
@@ -164,8 +166,8 @@ func TestOverdueDeadlinesThatAnIndexHasLostArePutBack(t *testing.T) {
 				s.client.Del(ctx, index)
 			}
 			// A second pass stands for another node.
-			for sweep, rounds := (&sweeper{Store: s}), 0; rounds < 2*slotCount/slotsPerRepair; rounds++ {
-				if err := sweep.repair(ctx); err != nil {
+			for r, rounds := (&repairer{Store: s}), 0; rounds < 2*slotCount/slotsPerRepair; rounds++ {
+				if err := r.repair(ctx); err != nil {
 					t.Fatal(err)
 				}
 			}

@@ -14,7 +14,7 @@ import (
 //
 // In a Cluster a script cannot reach those two sets. There each slot has a set of its own,
 // which the script writes and an erase reads (walk.go). The two sets serve listings. They
-// are written beside the commit or later (activity.go), and repaired from the slots' sets (sweep.go).
+// are written beside the commit or later (activity.go), and repaired from the slots' sets (repair.go).
 //
 // index.go explains the keys that serve listings by group and label.
 

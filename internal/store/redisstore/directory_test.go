@@ -66,7 +66,7 @@ func TestAClusterFindsSessionsThatItsListingsLost(t *testing.T) {
 	}
 
 	s.client.Del(t.Context(), s.keys.session(ids[0])[0])
-	if err := (&sweeper{Store: s}).repair(t.Context()); err != nil {
+	if err := (&repairer{Store: s}).repair(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	listed, err := s.Named(t.Context(), "a:", "", 100)

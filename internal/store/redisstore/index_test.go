@@ -134,7 +134,7 @@ func TestAClusterMendsTheLabelsThatItLost(t *testing.T) {
 	// A failover loses all that the directory was told of a commit.
 	relabel("third", time.Second)
 	s.client.Del(t.Context(), s.keys.unsettled())
-	if err := (&sweeper{Store: s}).repair(t.Context()); err != nil {
+	if err := (&repairer{Store: s}).repair(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	reindex(t, s)

@@ -82,7 +82,7 @@ func (s *Store) commitAs(ctx context.Context, commit *store.Commit, version stor
 	switch {
 	case err != nil:
 		return "", err
-	case applied != int64(1):
+	case !isApplied(applied):
 		return "", store.ErrConflict
 	}
 	if command, rest := s.expiryEntry(commit); s.sharded && command != "" {
@@ -110,6 +110,9 @@ func (s *Store) commitAs(ctx context.Context, commit *store.Commit, version stor
 	}
 	return version, nil
 }
+
+// isApplied reads commit.lua's reply.
+func isApplied(reply any) bool { return reply == int64(1) || reply == int64(2) }
 
 func (s *Store) commitOperation(commit *store.Commit, version store.Version, withDeadlines bool) *operation {
 	script := commitScript

@@ -12,7 +12,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -112,6 +111,9 @@ func (s *Store) start(ctx context.Context) error {
 		}
 	}
 	s.workers.Go(func() { s.runUpkeep(s.running) })
+	if s.sharded {
+		s.workers.Go(func() { s.runRepair(s.running) })
+	}
 	if !s.startNotifier(ctx) {
 		return s.noNotifications()
 	}
@@ -119,17 +121,14 @@ func (s *Store) start(ctx context.Context) error {
 }
 
 func (s *Store) runUpkeep(ctx context.Context) {
-	// Nodes start at different slots, so that together they repair a Cluster sooner.
-	sweep := sweeper{Store: s, slot: rand.IntN(slotCount)}
+	sweep := sweeper{Store: s}
 	store.Every(ctx, upkeepInterval, func() {
 		round, cancel := context.WithTimeout(ctx, store.Timeout)
 		// Errors are dropped, since requests and Ready report an outage.
 		_, _ = s.readClock(round)
 		s.checkEviction(round)
 		s.probeRoom(round)
-		if _ = sweep.removeExpired(round); s.sharded {
-			_ = sweep.repair(round)
-		}
+		_ = sweep.removeExpired(round)
 		cancel()
 	})
 }

@@ -12,7 +12,6 @@ import (
 
 const (
 	entriesPerSweep = 2000
-	slotsPerRepair  = 128
 	// sweepAgainAfter is how often every quiet session is looked at. That finds those whose entry in
 	// the set of expiries was lost, or never written by a node of an earlier release.
 	sweepAgainAfter = 24 * time.Hour
@@ -35,9 +34,6 @@ type sweeper struct {
 	started time.Time
 	// forgotten counts the sessions that the last batches found gone.
 	forgotten int
-	// slot and after are where the repair of a Cluster goes on.
-	slot  int
-	after string
 }
 
 // removeExpired takes expired sessions out of the directory. It looks at each session once when
@@ -135,15 +131,15 @@ func (w *sweeper) sweep(ctx context.Context, ids []string) ([]int64, error) {
 
 // forgetExpired returns the TTLs of sessions in milliseconds, and runs forget.lua on those that are
 // gone. One whose server fails has unknownTTL.
-func (w *sweeper) forgetExpired(ctx context.Context, ids []string) []int64 {
-	pipe, results := w.client.Pipeline(), make([]*redis.Cmd, len(ids))
+func (s *Store) forgetExpired(ctx context.Context, ids []string) []int64 {
+	pipe, results := s.client.Pipeline(), make([]*redis.Cmd, len(ids))
 	for i, id := range ids {
-		results[i] = pipe.Do(ctx, "pttl", string(w.keys.appendKey(nil, id, metaKey)))
+		results[i] = pipe.Do(ctx, "pttl", string(s.keys.appendKey(nil, id, metaKey)))
 	}
 	_, _ = pipe.Exec(ctx) // Each result has its own error.
 	for i, id := range ids {
 		if ttl, _ := results[i].Int64(); ttl == noSuchKey {
-			results[i] = pipe.Eval(ctx, forgetScript.source, w.keysWithDirectory(id), id)
+			results[i] = pipe.Eval(ctx, forgetScript.source, s.keysWithDirectory(id), id)
 		}
 	}
 	_, _ = pipe.Exec(ctx)
@@ -155,75 +151,4 @@ func (w *sweeper) forgetExpired(ctx context.Context, ids []string) []int64 {
 		}
 	}
 	return left
-}
-
-// repair finds, in the next few slots of a Cluster, the sessions whose entries in the two
-// sets a failover has lost. It lists them again, or forgets them if they have expired. It
-// also puts back their deadlines.
-func (w *sweeper) repair(ctx context.Context) error {
-	ids := w.nextNames(ctx)
-	if len(ids) == 0 {
-		return nil
-	}
-	notes := w.readNotes(ctx, ids)
-	if err := errors.Join(w.restoreDeadlines(ctx, ids, notes), w.checkLabels(ctx, ids, notes)); err != nil {
-		return err
-	}
-	times, err := w.client.ZMScore(ctx, w.keys.byTime(), ids...).Result()
-	if err != nil {
-		return err
-	}
-	var unlisted []string
-	for i, id := range ids {
-		if times[i] == 0 {
-			unlisted = append(unlisted, id)
-		}
-	}
-	var alive []redis.Z
-	for i, left := range w.forgetExpired(ctx, unlisted) {
-		if left >= noExpiry {
-			// With the store's TTL, this is the time of its last commit.
-			committed := w.Now().Add(min(0, time.Duration(left)*time.Millisecond-w.ttl))
-			alive = append(alive, redis.Z{Member: unlisted[i], Score: float64(committed.UnixMicro())})
-		}
-	}
-	if len(alive) > 0 {
-		return w.list(ctx, alive)
-	}
-	return nil
-}
-
-// metaNotes are what a session of a sharded Redis notes of its entries in other slots.
-type metaNotes struct {
-	Label string `redis:"l"`
-	Due   int64  `redis:"d"`
-}
-
-// readNotes gives empty notes for a session whose server fails.
-func (w *sweeper) readNotes(ctx context.Context, ids []string) []metaNotes {
-	pipe, reads := w.client.Pipeline(), make([]*redis.SliceCmd, len(ids))
-	for i, id := range ids {
-		reads[i] = pipe.HMGet(ctx, string(w.keys.appendKey(nil, id, metaKey)), "l", "d")
-	}
-	_, _ = pipe.Exec(ctx) // Each result has its own error.
-	notes := make([]metaNotes, len(ids))
-	for i, read := range reads {
-		_ = read.Scan(&notes[i])
-	}
-	return notes
-}
-
-// nextNames reads on through the slots' sets. A slot that fails is left for the next pass.
-func (w *sweeper) nextNames(ctx context.Context) (ids []string) {
-	for range slotsPerRepair {
-		page := w.client.ZRangeByLex(ctx, w.keys.slotNames(w.slot), idsAfter("", w.after, entriesPerSweep-len(ids))).Val()
-		if ids = append(ids, page...); len(ids) == entriesPerSweep {
-			w.after = ids[len(ids)-1]
-			break
-		}
-		if w.slot, w.after = (w.slot+1)%slotCount, ""; ctx.Err() != nil {
-			break
-		}
-	}
-	return ids
 }
