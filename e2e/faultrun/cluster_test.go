@@ -83,9 +83,12 @@ func (c *cluster) settle() {
 	}
 }
 
+// deadlinesKey is the hash tag of the deadlines of whichever shard has it.
+const deadlinesKey = "{/deadlines}"
+
 // someKey is the hash tag of a session, or now and then that of something that sessions share.
 func someKey(f *injection) string {
-	if shared := []string{"{/directory}", "{/deadlines}", "{/values}"}; f.IntN(4) == 0 {
+	if shared := []string{"{/directory}", deadlinesKey, "{/values}"}; f.IntN(4) == 0 {
 		return shared[f.IntN(len(shared))]
 	}
 	return "{" + f.sessions[f.IntN(len(f.sessions))].id + "}"
@@ -114,6 +117,10 @@ func (c *cluster) takeOver(crash bool) func(*injection, time.Duration) int {
 		c.settle()
 		shard := slices.Index(c.Servers, c.OwnerOf(someKey(f)))
 		old, next, feed := c.Servers[shard], c.replicas[shard], func() {}
+		if c.OwnerOf(deadlinesKey) == old && f.IntN(2) == 0 { // Its sessions' deadlines then outlive their commits.
+			c.MoveSlot(deadlinesKey, func() {})
+			c.settle()
+		}
 		if f.IntN(8) > 0 {
 			feed = next.Starve()
 		}
