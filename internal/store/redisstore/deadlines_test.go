@@ -71,7 +71,7 @@ func TestAClustersDeadlinesOutliveSlotMovesAndOtherShards(t *testing.T) {
 	cluster.MoveSlot(s.indexOf(moved), func() { check("during a move", false) })
 	version := commit(t, s, store.Commit{Session: moved.Session, Prev: versions[moved.Session], Head: []byte("h"), Fired: []store.Deadline{moved}})
 	others := slices.DeleteFunc(want, func(id string) bool { return id == moved.Session })
-	want = append(others, moved.Session)
+	want = slices.Concat(others, []string{moved.Session})
 	recheck := check("after a move", false)[len(others):]
 	commit(t, s, store.Commit{Session: moved.Session, Prev: version, Head: []byte("h"), Fired: recheck})
 	want = others
