@@ -15,7 +15,7 @@
 --       x when the other keys expire, y and z the writer to yield to and until
 --       when, w<writer> that writer's last commit once another has followed it,
 --       u set while it is unsettled, and in a Cluster instead l its label and
---       d the time of the entry in a deadline index that it relies on
+--       d and t the time and tag of the entry in a deadline index that it relies on
 local SESSION_KEYS, WRITER_BYTES, YIELD_MS, MAX_SLACK_MS = 6, 12, 100, 600000
 
 -- A TTL of 0 is for ever. Returns 1 if the key exists.
@@ -98,7 +98,7 @@ while at <= #ARGV do
   elseif ARGV[at + 1] == 'fired' then
     local due = redis.call('HGET', meta, 'd')
     if due and tonumber(due) <= tonumber(ARGV[at + 3]) then
-      redis.call('HDEL', meta, 'd')
+      redis.call('HDEL', meta, 'd', 't')
       applied = 1
     end
     applied = applied or 2

@@ -21,13 +21,13 @@ import (
 // lacks none.
 //
 // That does not hold for an entry that is on another server than its session, as after a slot has
-// moved, or behind a proxy. So the commit's script also notes the time in the session itself, and
+// moved, or behind a proxy. So the commit's script also notes the entry in the session itself, and
 // restoreDeadlines puts back what an index has lost.
 
 const (
 	// indexMark joins a deadline's tag to the number of its index, unless that is 0.
 	indexMark = "@"
-	// recheckTag begins the tag of an entry that no commit has added.
+	// recheckTag begins the tag of an entry that has taken the place of one that fired.
 	recheckTag = "recheck"
 	// recheckAfter is long enough for most failovers, and for a deadline that is not lost to fire.
 	recheckAfter = 10 * time.Second
@@ -55,11 +55,17 @@ func deadlineMember(d store.Deadline) string { return d.Tag + " " + d.Session }
 
 // commitBetweenDeadlines runs a commit's script on a sharded Redis, where it cannot reach the index.
 func (s *Store) commitBetweenDeadlines(ctx context.Context, commit *store.Commit, version store.Version) (applied any, err error) {
-	script := s.commitOperation(commit, version, false)
 	err = s.throughSlotMoves(ctx, func() error {
+		script := s.commitOperation(commit, version, false)
+		for _, fired := range commit.Fired {
+			script.write("fired", metaKey, fired.Due.UnixMilli())
+		}
 		server, err := s.serverOf(ctx, script.key)
 		if err == nil && !commit.Due.IsZero() {
-			err = s.addDeadline(ctx, server, commit, version)
+			var tag string
+			if tag, err = s.addDeadline(ctx, server, commit, version); commit.Head != nil {
+				script.write("HSET", metaKey, "d", commit.Due.UnixMilli(), "t", tag)
+			}
 		}
 		if err == nil {
 			applied, err = s.doOn(ctx, server, script)
@@ -74,35 +80,28 @@ func (s *Store) commitBetweenDeadlines(ctx context.Context, commit *store.Commit
 
 var forcedAddScript = newScript("#!lua flags=allow-oom\nreturn redis.call('ZADD', KEYS[1], ARGV[1], ARGV[2])", true)
 
-func (s *Store) addDeadline(ctx context.Context, server *redis.Client, commit *store.Commit, version store.Version) error {
-	d := store.Deadline{Session: commit.Session, Tag: string(version)}
+func (s *Store) addDeadline(ctx context.Context, server *redis.Client, commit *store.Commit, version store.Version) (tag string, err error) {
+	d := store.Deadline{Session: commit.Session, Due: commit.Due, Tag: string(version)}
 	number := s.placeOn(ctx, server, s.deadlines)
 	if number > 0 {
 		d.Tag += indexMark + strconv.Itoa(number)
 	}
-	key := s.indexOf(d)
-	add := &operation{key: key, args: []any{"zadd", key}, writes: true}
-	if commit.Erases() { // It must succeed on a full Redis.
-		add = forcedAddScript.on(key)
-	}
-	add.with(commit.Due.UnixMilli(), deadlineMember(d))
-	var err error
+	add := s.addOperation(d, commit.Erases())
 	if number < 0 { // The shard is too small to have an index.
 		_, err = s.do(ctx, add)
 	} else {
 		_, err = s.doOn(ctx, server, add)
 	}
-	return err
+	return d.Tag, err
 }
 
-// noteDeadline adds to a commit's script the time of the entry that the session relies on.
-func noteDeadline(commit *store.Commit, write func(command string, key int, rest ...any)) {
-	for _, fired := range commit.Fired {
-		write("fired", metaKey, fired.Due.UnixMilli())
+func (s *Store) addOperation(d store.Deadline, evenIfFull bool) *operation {
+	key := s.indexOf(d)
+	add := &operation{key: key, args: []any{"zadd", key}, writes: true}
+	if evenIfFull {
+		add = forcedAddScript.on(key)
 	}
-	if !commit.Due.IsZero() {
-		write("HSET", metaKey, "d", commit.Due.UnixMilli())
-	}
+	return add.with(d.Due.UnixMilli(), deadlineMember(d))
 }
 
 // removeFired ignores failures. A deadline that stays fires again, harmlessly.
@@ -130,19 +129,16 @@ func (s *Store) removeApart(ctx context.Context, fired store.Deadline, needed bo
 	_, _ = pipe.Exec(ctx)
 }
 
-// restoreDeadlines adds an entry for each of some sessions whose own is long overdue. It ignores
+// restoreDeadlines adds again the entry of each of some sessions, if it is long overdue. It ignores
 // failures, since it is called again.
 func (s *Store) restoreDeadlines(ctx context.Context, ids []string, notes []metaNotes) {
 	ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 	defer cancel()
 	var adding sync.WaitGroup
 	for i, id := range ids {
-		if due := time.UnixMilli(notes[i].Due); notes[i].Due != 0 && s.Now().Sub(due) > recheckAfter {
-			adding.Go(func() {
-				if server, err := s.serverOf(ctx, string(s.keys.appendKey(nil, id, metaKey))); err == nil {
-					_ = s.addDeadline(ctx, server, &store.Commit{Session: id, Due: due}, recheckTag)
-				}
-			})
+		d := store.Deadline{Session: id, Due: time.UnixMilli(notes[i].Due), Tag: notes[i].Tag}
+		if notes[i].Due != 0 && s.Now().Sub(d.Due) > recheckAfter {
+			adding.Go(func() { _, _ = s.do(ctx, s.addOperation(d, false)) })
 		}
 	}
 	adding.Wait()

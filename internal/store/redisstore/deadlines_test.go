@@ -3,6 +3,7 @@ package redisstore
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -131,10 +132,24 @@ func TestADeadlineInAMovedSlotOutlivesEachLossOfACommitThatUsedItUp(t *testing.T
 			fired, err = s.Earliest(ctx, 10)
 			return err == nil
 		})
+		// The store's own repair may have come by.
+		fired = slices.DeleteFunc(fired, func(d store.Deadline) bool { return !strings.HasPrefix(d.Tag, recheckTag) })
 		if len(fired) != 1 || fired[0].Session != "s" || fired[0].Due.After(s.Now().Add(recheckAfter+time.Second)) {
 			t.Fatalf("the session is to be woken by %v", fired)
 		}
 		cluster.Servers[slices.Index(cluster.Servers, old)], old = replica, replica
+	}
+}
+
+// The node that made the commit that needed the deadline may have died before it could remove the entry.
+func TestADeadlineThatIsApartIsRecheckedAtLeastOnce(t *testing.T) {
+	t.Parallel()
+	s, fired := open(t, redistest.Start(t), "p"), []store.Deadline{{Session: "s", Tag: "tag"}}
+	for _, want := range []int{1, 0} {
+		s.removeApart(t.Context(), fired[0], false)
+		if fired, _ = s.Earliest(t.Context(), 10); len(fired) != want {
+			t.Fatalf("the index has %v", fired)
+		}
 	}
 }
 

@@ -54,7 +54,13 @@ func (r *repairer) readNames(ctx context.Context) {
 	defer cancel()
 	pipe, pages := r.client.Pipeline(), make([]*redis.StringSliceCmd, slotsPerRepair)
 	for i := range pages {
-		pages[i] = pipe.ZRangeByLex(ctx, r.keys.slotNames((r.slot+i)%slotCount), idsAfter("", r.after, sessionsPerRepair))
+		key := r.keys.slotNames((r.slot + i) % slotCount)
+		// One key of a shard that the Cluster reports as failed would fail the whole pipeline.
+		if _, err := r.serverOf(ctx, key); err != nil {
+			pages[i] = redis.NewStringSliceResult(nil, err)
+		} else {
+			pages[i] = pipe.ZRangeByLex(ctx, key, idsAfter("", r.after, sessionsPerRepair))
+		}
 		r.after = ""
 	}
 	_, _ = pipe.Exec(ctx) // Each result has its own error.
@@ -71,7 +77,9 @@ func (r *repairer) readNames(ctx context.Context) {
 // metaNotes are what a session notes of its entries in other slots.
 type metaNotes struct {
 	Label string `redis:"l"`
-	Due   int64  `redis:"d"`
+	// Due and Tag are those of its deadline.
+	Due int64  `redis:"d"`
+	Tag string `redis:"t"`
 }
 
 // readNotes gives empty notes for a session whose server fails.
@@ -80,7 +88,7 @@ func (s *Store) readNotes(ctx context.Context, ids []string) []metaNotes {
 	defer cancel()
 	pipe, reads := s.client.Pipeline(), make([]*redis.SliceCmd, len(ids))
 	for i, id := range ids {
-		reads[i] = pipe.HMGet(ctx, string(s.keys.appendKey(nil, id, metaKey)), "l", "d")
+		reads[i] = pipe.HMGet(ctx, string(s.keys.appendKey(nil, id, metaKey)), "l", "d", "t")
 	}
 	_, _ = pipe.Exec(ctx) // Each result has its own error.
 	notes := make([]metaNotes, len(ids))
@@ -102,6 +110,7 @@ func (s *Store) checkListed(ctx context.Context, ids []string) error {
 			unlisted = append(unlisted, id)
 		}
 	}
+	unlisted = s.stillNamed(ctx, unlisted)
 	var alive []redis.Z
 	for i, left := range s.forgetExpired(ctx, unlisted) {
 		if left >= noExpiry {
@@ -114,4 +123,20 @@ func (s *Store) checkListed(ctx context.Context, ids []string) error {
 		return s.list(ctx, alive)
 	}
 	return nil
+}
+
+// stillNamed leaves out the sessions that have been erased since their names were read. The seal of one would
+// otherwise pass for a session.
+func (s *Store) stillNamed(ctx context.Context, ids []string) (named []string) {
+	pipe, scores := s.client.Pipeline(), make([]*redis.FloatCmd, len(ids))
+	for i, id := range ids {
+		scores[i] = pipe.ZScore(ctx, s.keys.slotNames(slotOf(id)), id)
+	}
+	_, _ = pipe.Exec(ctx) // Each result has its own error.
+	for i, score := range scores {
+		if score.Err() == nil {
+			named = append(named, ids[i])
+		}
+	}
+	return named
 }

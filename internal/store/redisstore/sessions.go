@@ -134,9 +134,7 @@ func (s *Store) commitOperation(commit *store.Commit, version store.Version, wit
 		string(commit.Prev), string(version), flag(commit.Erase, "e")+flag(commit.ReserveRetry, "i"),
 		expiry.now, expiry.ttl,
 		commit.Head, commit.HotState, commit.Tail.Append, commit.Keys.Append, expiry.renewBefore, expiry.others)
-	write := func(command string, key int, rest ...any) {
-		c.with(len(rest), command, key).with(rest...)
-	}
+	write := c.write
 	s.writeEntries(commit, write)
 	if expiriesKey != noKey {
 		write(expiryCommand, expiriesKey, expiryArguments...)
@@ -181,14 +179,17 @@ func (s *Store) commitOperation(commit *store.Commit, version store.Version, wit
 		for _, fired := range commit.Fired {
 			write("ZREM", len(keys), deadlineMember(fired))
 		}
-	} else if commit.Head != nil {
-		noteDeadline(commit, write)
 	}
 	s.writeNotifications(commit, write)
 	if c.erases = commit.Erases(); s.sharded {
 		c.activity, c.staysInShard = appendActivity(nil, commit), s.staysInShard(commit)
 	}
 	return c
+}
+
+// write adds one of the further writes to a call of commit.lua.
+func (c *operation) write(command string, key int, rest ...any) {
+	c.with(len(rest), command, key).with(rest...)
 }
 
 // blockID is a block's id in its lane's stream.
