@@ -211,8 +211,9 @@ func (s *Server) AwaitReplay(primary *Server) {
 // Promote makes a replica a primary, and waits until it takes writes.
 func (s *Server) Promote() {
 	s.t.Helper()
-	if !Value[bool](s.t, s, "select pg_promote()") {
-		s.t.Fatalf("the replica was not promoted:\n%s", s.Log())
+	// Not pg_promote(), whose own snapshot can hold up the replay that it waits for.
+	if err := s.folder.run(s.Program("pg_ctl"), "promote", "-D", "data", "--wait"); err != nil {
+		s.t.Fatalf("the replica was not promoted: %v\n%s", err, s.Log())
 	}
 }
 
