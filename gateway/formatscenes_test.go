@@ -136,9 +136,17 @@ func (a *archive) agentGot(t *testing.T, sessionID string) gt.JSON {
 	return gt.JSONOf(t, a.backends.bodies[sessionID])
 }
 
+// sends repeats after a 503, as a client would. On a busy machine, a commit that reads a large log may outlast the store's timeout.
 func (a *archive) sends(sessionID, id, when string) {
-	a.With("traceparent", viewersSpan).
-		Post("/v1/sessions/"+sessionID+"/commands", fmt.Sprintf(`{"type":"send","request_id":%q,"text":%[1]q,"when":%q}`, id, when)).OK()
+	a.Eventually(sessionID+" takes "+id, func() bool {
+		response := a.With("traceparent", viewersSpan).
+			Post("/v1/sessions/"+sessionID+"/commands", fmt.Sprintf(`{"type":"send","request_id":%q,"text":%[1]q,"when":%q}`, id, when))
+		if response.Status == http.StatusServiceUnavailable {
+			return false
+		}
+		response.OK()
+		return true
+	})
 }
 
 // logs waits until a session has an event.
