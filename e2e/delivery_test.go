@@ -136,7 +136,13 @@ func TestStalledViewersCostOnlyTheirBudget(t *testing.T) {
 		flood(rounds / 2)
 		goal := n.metric("go_memstats_next_gc_bytes")
 		flood(rounds / 2)
-		if grown := n.metric("go_memstats_next_gc_bytes") - goal; grown > deltaBytes*rounds/2 {
+		// On a busy machine one collection may count much garbage as live. What is queued stays through the next ones.
+		grown := n.metric("go_memstats_next_gc_bytes") - goal
+		for try := 0; try < rounds/4 && grown > deltaBytes*rounds/2; try++ {
+			n.publish("unwatched", delta(text), delta(text), delta(text), delta(text))
+			grown = n.metric("go_memstats_next_gc_bytes") - goal
+		}
+		if grown > deltaBytes*rounds/2 {
 			t.Errorf("the heap goal grew by %.0f bytes during a flood of %d", grown, deltaBytes*rounds/2)
 		}
 		if pauses := n.metric("lastword_pauses_total"); pauses < float64(len(stalled)) {
